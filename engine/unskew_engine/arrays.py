@@ -1,0 +1,11 @@
+"""Names for the numpy array types that the engine passes around."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Bits = NDArray[np.uint64]

@@ -1,0 +1,46 @@
+"""The engine's one error, and helpers to word it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+MOST_LISTED = 8
+MOST_COMPARED = 20_000
+
+
+class InputError(Exception):
+    """The user's data or request cannot work. The message names the cause and the fix."""
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.field = field
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Attribute input errors inside the block to a request field, unless they name one."""
+    try:
+        yield
+    except InputError as error:
+        error.field = error.field or field
+        raise
+
+
+def quoted(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def listing(values: Iterable[object]) -> str:
+    names = list(values)
+    shown = ", ".join(quoted(name) for name in names[:MOST_LISTED])
+    return shown if len(names) <= MOST_LISTED else f"{shown} and {len(names) - MOST_LISTED} more"
+
+
+def suggestion(wanted: object, known: list[str]) -> str:
+    """A sentence with the near matches, or with what there is when nothing is near."""
+    by_case = {name.lower(): name for name in known[:MOST_COMPARED]}
+    if near := get_close_matches(str(wanted).lower()[:200], by_case, n=3):
+        return f"Did you mean {listing(by_case[name] for name in near)}?"
+    return f"Choose from {listing(known)}." if known else "There is none to choose from."

@@ -1,0 +1,183 @@
+"""An evaluation table, checked against a model's training set: its groups, labels and holdout."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from unskew_engine.arrays import Floats, Ints, Mask
+from unskew_engine.errors import InputError, blaming, listing, quoted
+from unskew_engine.fairness.metrics import (
+    FAVORABLE,
+    METRICS,
+    OTHER,
+    PRIVILEGED,
+    PROTECTED,
+    UNFAVORABLE,
+    UNKNOWN,
+    UNLABELLED,
+)
+from unskew_engine.options import GapOptions, Predicate
+from unskew_engine.results import Notice
+from unskew_engine.tables.column_types import with_type_of
+from unskew_engine.tables.predicates import covers, is_in, pattern_text, require_spelling
+from unskew_engine.tables.table import UNSEEN, Column, Table
+from unskew_engine.tables.values import key_of
+from unskew_engine.training import TrainingSet, require_usable_numbers, row_weights
+
+GROUP_FIELDS = {PRIVILEGED: "privileged", PROTECTED: "protected"}
+
+
+@dataclass(frozen=True, eq=False)
+class EvaluationSet:
+    table: Table
+    group: Ints
+    outcome: Ints
+    weights: Floats
+    held_out: Mask
+    """All false with `holdout: 0`."""
+
+    @classmethod
+    def of(cls, table: Table, training: TrainingSet, options: GapOptions) -> Self:
+        with blaming("eval_dataset_id"):
+            table = _with_training_types(table, training)
+            outcome = _outcomes(table[training.label], training)
+            weight_name = training.recipe.weight_column
+            weights = row_weights(table.find(weight_name) if weight_name else None, table.rows)
+        group = groups_of(table, options)
+        evaluation = cls(table, group, outcome, weights, _hold_out(group, outcome, options))
+        evaluation._require_rows_for(options, field=None)
+        if options.holdout:
+            for part in (evaluation.held_out, ~evaluation.held_out):
+                evaluation.take(part)._require_rows_for(options, field="holdout")
+        return evaluation
+
+    def take(self, rows: Mask | Ints) -> Self:
+        return replace(
+            self,
+            table=self.table.take(rows),
+            group=self.group[rows],
+            outcome=self.outcome[rows],
+            weights=self.weights[rows],
+            held_out=self.held_out[rows],
+        )
+
+    def notices(self, training: TrainingSet) -> list[Notice]:
+        unseen = {
+            name: count
+            for name in training.features
+            if not (column := self.table[name]).is_numeric
+            and (count := np.sum(column.codes_in(training.table[name]) == UNSEEN))
+        }
+        absent = [name for name in training.readable if not self.table.find(name)]
+        weight = training.recipe.weight_column
+        unknown, unlabelled = np.sum(self.group == UNKNOWN), np.sum(self.outcome == UNLABELLED)
+        messages = {
+            "unknown_group": unknown
+            and f"{unknown:,} evaluation rows lack a value that defines the groups and are in "
+            "neither.",
+            "evaluation_rows_without_label": unlabelled
+            and f"{unlabelled:,} evaluation rows have no label. They count in the favourable "
+            "rate only.",
+            "unseen_categories": unseen
+            and "Evaluation rows with a category that training lacks, and that the model ignores: "
+            + ", ".join(f"{count:,} in {quoted(name)}" for name, count in unseen.items())
+            + ".",
+            "evaluation_unweighted": weight
+            and not self.table.find(weight)
+            and f"The evaluation data has no column {quoted(weight)}, so its rows count equally.",
+            "columns_absent": absent
+            and f"The evaluation data lacks {listing(absent)}. For patterns on these columns, "
+            "the accuracy limit applies to all rows.",
+        }
+        return [Notice(code=code, message=text) for code, text in messages.items() if text]
+
+    def _require_rows_for(self, options: GapOptions, field: str | None) -> None:
+        """Each rate in the metric needs rows to rest on, in both groups."""
+        for group, name in GROUP_FIELDS.items():
+            outcomes = self.outcome[(self.group == group) & (self.weights > 0)]
+            for rate in METRICS[options.metric]:
+                if np.isin(outcomes, rate.outcomes).any():
+                    continue
+                if field:
+                    message = f"has too few {rate.population} to split. Add rows or set holdout to 0"
+                else:
+                    message = f"has no {rate.population}. Choose other groups or another metric"
+                raise InputError(
+                    f"{options.metric} cannot be measured: in the evaluation data, the {name} "
+                    f"group ({group_text(group, options)}) {message}.",
+                    field or name,
+                )
+        if not self.weights[self.outcome != UNLABELLED].any():
+            raise InputError("The evaluation data has too few labelled rows.", "eval_dataset_id")
+
+
+def groups_of(table: Table, options: GapOptions) -> Ints:
+    with blaming("privileged"):
+        require_spelling(options.privileged, table)
+        privileged = covers(options.privileged, table)
+    known = _is_known(options.privileged, table)
+    protected = known & ~privileged
+    if options.protected:
+        with blaming("protected"):
+            require_spelling(options.protected, table)
+            protected = covers(options.protected, table)
+            if shared := np.sum(privileged & protected):
+                raise InputError(f"{shared:,} rows are in both groups. Make the groups disjoint.")
+        known &= _is_known(options.protected, table)
+    return np.select([privileged, protected, known], [PRIVILEGED, PROTECTED, OTHER], UNKNOWN)
+
+
+def group_text(group: int, options: GapOptions) -> str:
+    privileged = pattern_text(options.privileged)
+    return {
+        PRIVILEGED: privileged,
+        PROTECTED: pattern_text(options.protected) if options.protected else f"not {privileged}",
+        OTHER: "in neither group",
+        UNKNOWN: "group unknown",
+    }[group]
+
+
+def _is_known(definition: list[Predicate], table: Table) -> Mask:
+    compared = [Predicate(column=p.column, op="present") for p in definition if p.values]
+    return covers(compared, table)
+
+
+def _with_training_types(table: Table, training: TrainingSet) -> Table:
+    needed = [*training.features, training.label]
+    if absent := [name for name in needed if not table.find(name)]:
+        raise InputError(
+            f"The evaluation data lacks {listing(absent)}, which the model needs. "
+            f"It has {listing(table.names)}."
+        )
+    shared = [(table.find(name), training.table[name]) for name in training.readable]
+    table = table.replacing(with_type_of(ours, theirs) for ours, theirs in shared if ours)
+    for name in training.features:
+        require_usable_numbers(table[name])
+    return table
+
+
+def _outcomes(label: Column, training: TrainingSet) -> Ints:
+    trained = training.table[training.label].distinct_values()
+    known = {key_of(value) for value in trained}
+    favorable = {key_of(value) for value in training.recipe.favorable}
+    new = [value for value in label.distinct_values() if key_of(value) not in known]
+    respelt = any(key_of(value).rstrip(".!'\"") in favorable for value in new)
+    all_new = len(new) == len(label.distinct_values())
+    if new and (len(known) == 2 or respelt or all_new):
+        raise InputError(
+            f"Label {quoted(label.name)} is {listing(new)} in the evaluation data, but "
+            f"{listing(trained)} in the training data. Spell it the same way in both."
+        )
+    is_favorable = is_in(label, training.recipe.favorable)
+    return np.select([label.missing, is_favorable], [UNLABELLED, FAVORABLE], UNFAVORABLE)
+
+
+def _hold_out(group: Ints, outcome: Ints, options: GapOptions) -> Mask:
+    """Shuffle, sort by group and label, and deal the rows out at an even pace."""
+    shuffled = np.random.default_rng(options.seed).permutation(len(group))
+    stratum = (group * 3 + outcome).astype(np.uint8)
+    order = shuffled[np.argsort(stratum[shuffled], kind="stable")]
+    held_out = np.empty(len(group), dtype=bool)
+    held_out[order] = np.diff(np.floor(np.arange(len(group) + 1) * options.holdout)) > 0
+    return held_out

@@ -1,0 +1,1 @@
+"""Gaps between groups, and how sure we are of them."""

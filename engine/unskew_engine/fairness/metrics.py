@@ -1,0 +1,67 @@
+"""The fairness metrics: rates per group first, and gaps derived from them.
+
+Every rate follows from two arrays indexed `[outcome, group, ...]`: `predicted`, the weighted sum
+of favourable predictions, and `weight`, the weighted number of rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unskew_engine.arrays import Floats
+from unskew_engine.options import Metric
+
+UNFAVORABLE, FAVORABLE, UNLABELLED = range(3)
+PRIVILEGED, PROTECTED, OTHER, UNKNOWN = range(4)
+
+
+@dataclass(frozen=True)
+class Rate:
+    name: str
+    words: str
+    outcomes: tuple[int, ...]
+    """The rows that it is measured on."""
+    population: str
+    among_predicted: bool = False
+
+    def of(self, predicted: Floats, weight: Floats) -> Floats:
+        """NaN where it is undefined."""
+        chosen = predicted[list(self.outcomes)].sum(axis=0)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if self.among_predicted:
+                return np.divide(predicted[FAVORABLE], chosen)
+            return np.divide(chosen, weight[list(self.outcomes)].sum(axis=0))
+
+
+FAVORABLE_RATE = Rate(
+    "favorable_rate", "favourable rate", (UNFAVORABLE, FAVORABLE, UNLABELLED), "rows"
+)
+TRUE_POSITIVE_RATE = Rate(
+    "true_positive_rate", "true positive rate", (FAVORABLE,), "rows with a favourable label"
+)
+FALSE_POSITIVE_RATE = Rate(
+    "false_positive_rate", "false positive rate", (UNFAVORABLE,), "rows with an unfavourable label"
+)
+PRECISION = Rate("precision", "precision", (UNFAVORABLE, FAVORABLE), "labelled rows", True)
+RATES = (FAVORABLE_RATE, TRUE_POSITIVE_RATE, FALSE_POSITIVE_RATE, PRECISION)
+
+# A metric is the largest gap among its rates.
+METRICS: dict[Metric, tuple[Rate, ...]] = {
+    "statistical_parity": (FAVORABLE_RATE,),
+    "equal_opportunity": (TRUE_POSITIVE_RATE,),
+    "predictive_parity": (PRECISION,),
+    "predictive_equality": (FALSE_POSITIVE_RATE,),
+    "equalized_odds": (TRUE_POSITIVE_RATE, FALSE_POSITIVE_RATE),
+}
+
+
+def gap_of(metric: Metric, predicted: Floats, weight: Floats) -> Floats:
+    rates = np.stack([rate.of(predicted, weight) for rate in METRICS[metric]])
+    gaps = rates[:, PRIVILEGED] - rates[:, PROTECTED]
+    largest: Floats = np.take_along_axis(gaps, np.abs(gaps).argmax(axis=0)[None], axis=0)[0]
+    return largest
+
+
+def responsibility(gap_before: float | Floats, gap_after: Floats) -> Floats:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return 1 - np.abs(gap_after) / np.abs(gap_before)

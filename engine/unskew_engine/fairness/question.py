@@ -1,0 +1,127 @@
+"""One model's gap on one evaluation set: what the search may see, and how effects are checked."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unskew_engine.arrays import Floats, Mask
+from unskew_engine.errors import InputError
+from unskew_engine.evaluation import GROUP_FIELDS, EvaluationSet, group_text
+from unskew_engine.fairness.bootstrap import Bootstrap, interval_of
+from unskew_engine.fairness.gauge import Gauge
+from unskew_engine.fairness.metrics import OTHER, RATES, UNKNOWN, gap_of, responsibility
+from unskew_engine.models.base import Model
+from unskew_engine.options import GapOptions
+from unskew_engine.results import Effect, GroupRates, Interval, Measured
+
+GROUP_NAMES = GROUP_FIELDS | {UNKNOWN: "unknown", OTHER: "other"}
+
+
+class Question:
+    def __init__(self, model: Model, evaluation: EvaluationSet, options: GapOptions) -> None:
+        self.model = model
+        self.options = options
+        self.view = model.view(evaluation.table)
+        self.overall = Gauge(evaluation, self.view.scores, model.training.recipe.threshold, options)
+        self.search_rows = ~evaluation.held_out
+        self._checked_rows = evaluation.held_out if options.holdout else self.search_rows
+        self.search = self._gauge_on(self.search_rows)
+        self.checked = self._gauge_on(self._checked_rows)
+        self._require_defined_gap()
+        self._bootstrap = Bootstrap(self.overall, self._checked_rows, options.seed)
+        weight = self._bootstrap.totals(torch.ones_like(self.view.scores))
+        predicted = self._bootstrap.totals(self.overall.predictions(self.view.scores))
+        self._resampled_gap = gap_of(options.metric, predicted.overall, weight.overall)
+        self._resampled_before = gap_of(options.metric, predicted.checked, weight.checked)
+        self._resampled_weight = weight.checked
+
+    @property
+    def gap(self) -> float:
+        return self.overall.gap
+
+    @property
+    def gap_interval(self) -> Interval:
+        return interval_of(self._resampled_gap)
+
+    @cached_property
+    def influence(self) -> Floats:
+        """To first order, the change in the gap if each training row were removed."""
+        return self.view.row_influence(self.overall.gap_gradient())
+
+    @cached_property
+    def gap_exceeds_noise(self) -> bool:
+        variance = np.nanvar(self._resampled_gap) + np.sum(self.influence**2)
+        return bool(abs(self.gap) > 1.96 * np.sqrt(variance))
+
+    def on_search_rows(self, scores: Tensor) -> Tensor:
+        return scores[torch.from_numpy(self.search_rows)]
+
+    def effect(self, scores: Tensor) -> Effect | None:
+        """Check a retrained model's scores on the held-out rows. None if its gap is undefined."""
+        checked_scores = scores[torch.from_numpy(self._checked_rows)]
+        after = self.checked.gaps(checked_scores)
+        if np.isnan(after[0]):
+            return None
+        predicted = self._bootstrap.totals(self.overall.predictions(scores))
+        resampled_after = gap_of(self.options.metric, predicted.checked, self._resampled_weight)
+        change = resampled_after - self._resampled_before
+        resampled = responsibility(self._resampled_gap, self._resampled_gap + change)
+        # A resample with no gap, or an undefined one, is no evidence of an effect.
+        interval = interval_of(np.nan_to_num(resampled, nan=0, neginf=0))
+        return Effect(
+            responsibility=responsibility(self.gap, self.gap + (after - self.checked.gap))[0],
+            responsibility_interval=interval,
+            confirmed=interval[0] > 0 and self.gap_exceeds_noise if self.options.holdout else None,
+            measured=Measured(
+                rows=len(checked_scores),
+                gap_before=self.checked.gap,
+                gap_after=after[0],
+                accuracy_before=self.checked.accuracy(self.checked.scores)[0],
+                accuracy_after=self.checked.accuracy(checked_scores)[0],
+            ),
+        )
+
+    def groups(self) -> list[GroupRates]:
+        rates = {rate.name: rate.of(self.overall.predicted, self.overall.weight) for rate in RATES}
+        sizes = np.bincount(self.overall.rows.group, minlength=len(GROUP_NAMES))
+        return [
+            GroupRates.model_validate(
+                {"name": name, "text": group_text(group, self.options), "rows": sizes[group]}
+                | {
+                    rate: values[group, 0]
+                    for rate, values in rates.items()
+                    if group in GROUP_FIELDS and np.isfinite(values[group, 0])
+                }
+            )
+            for group, name in GROUP_NAMES.items()
+            if sizes[group]
+        ]
+
+    def _gauge_on(self, rows: Mask) -> Gauge:
+        if rows.all():
+            return self.overall
+        scores = self.view.scores[torch.from_numpy(rows)]
+        threshold = self.model.training.recipe.threshold
+        return Gauge(self.overall.rows.take(rows), scores, threshold, self.options)
+
+    def _require_defined_gap(self) -> None:
+        if self.overall.on_decisions and not self.overall.predicted.any():
+            raise InputError(
+                "The model makes no favourable decision in either group, so their rates cannot be "
+                'compared. Lower the model\'s threshold, or set basis to "probability".',
+                "basis",
+            )
+        if np.isnan(self.gap):
+            raise InputError(
+                f"{self.options.metric} is undefined, because one group gets no favourable "
+                'decision. Choose another metric, or set basis to "probability".',
+                "metric",
+            )
+        if np.isnan(self.search.gap + self.checked.gap):
+            raise InputError(
+                f"One group gets too few favourable decisions to measure {self.options.metric} "
+                "on both parts of the evaluation data. Add rows, or set holdout to 0.",
+                "holdout",
+            )

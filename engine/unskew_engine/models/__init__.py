@@ -1,0 +1,1 @@
+"""Model families. `base` has their interface, and `families` lists them."""

@@ -1,0 +1,142 @@
+"""Solve `H x = b` for a batch of Hessians `H = Zᵀ diag(c) Z + Uᵀ diag(p) U`.
+
+`Z` maps parameters to row scores and `U` maps them to the penalised weights. Each column of
+`c` (row curvatures) and `p` (penalties) makes one Hessian. Changing them removes rows.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unskew_engine.numerics.matrix import Matrix, Precisions
+
+# Past these sizes, forming and factorising each Hessian costs more than iterating.
+MOST_DIRECT_PARAMETERS = 256
+MOST_DIRECT_PAIRS = 20_000_000
+# The stored Hessian is dense over this many of the most used parameters.
+MOST_STORED_PARAMETERS = 512
+ROWS_PER_CHUNK = 8192
+TINY = 1e-30
+
+
+class Solver(Protocol):
+    def solve(self, curvatures: Tensor, penalties: Tensor, targets: Tensor) -> Tensor: ...
+
+
+def is_small(design: Matrix) -> bool:
+    return design.columns <= MOST_DIRECT_PARAMETERS and design.pair_count <= MOST_DIRECT_PAIRS
+
+
+def stored_parameters(design: Matrix) -> Tensor:
+    uses = np.bincount(design.entries.indices, minlength=design.columns)
+    most_used = np.argsort(-uses, kind="stable")[:MOST_STORED_PARAMETERS]
+    return torch.from_numpy(np.sort(most_used)).to(design.device)
+
+
+def stored_hessian(design: Matrix, penalised: Matrix, curvatures: Tensor, penalties: Tensor) -> Tensor:
+    """One Hessian, over the `stored_parameters`."""
+    if is_small(design):
+        upper = DirectSolver(design, penalised).upper_triangles(curvatures, penalties)[0]
+        return upper + upper.triu(1).T
+    stored = stored_parameters(design).cpu().numpy()
+    hessian = curvatures.new_zeros(len(stored), len(stored))
+    for matrix, weights in ((design, curvatures), (penalised, penalties)):
+        for start in range(0, matrix.rows, ROWS_PER_CHUNK):
+            rows = slice(start, start + ROWS_PER_CHUNK)
+            chunk = torch.from_numpy(matrix.entries[rows][:, stored].toarray()).to(design.device)
+            hessian.addmm_(chunk.T, weights[rows] * chunk)
+    return hessian
+
+
+class DirectSolver:
+    """Forms every Hessian and factorises it."""
+
+    def __init__(self, design: Matrix, penalised: Matrix) -> None:
+        self._size = design.columns
+        self._design_pairs = design.pair_products
+        self._penalty_pairs = penalised.pair_products
+
+    def upper_triangles(self, curvatures: Tensor, penalties: Tensor) -> Tensor:
+        flat = (self._design_pairs @ curvatures).add_(self._penalty_pairs @ penalties)
+        return flat.T.contiguous().view(-1, self._size, self._size)
+
+    def solve(self, curvatures: Tensor, penalties: Tensor, targets: Tensor) -> Tensor:
+        factor = _cholesky(self.upper_triangles(curvatures, penalties).mT)
+        halfway = torch.linalg.solve_triangular(factor, targets.T[:, :, None], upper=False)
+        solution: Tensor = torch.linalg.solve_triangular(factor.mT, halfway, upper=True)
+        return solution[:, :, 0].T
+
+
+class IterativeSolver:
+    """Never forms a Hessian. One that is close to all of them speeds up the iteration."""
+
+    def __init__(self, design: Matrix, penalised: Matrix, hessian: Tensor) -> None:
+        self._design = design
+        self._penalised = penalised
+        self._stored = stored_parameters(design)
+        scale = hessian.diagonal().clamp(min=TINY).rsqrt()
+        correlation = hessian * scale * scale[:, None]
+        correlation.diagonal().fill_(1 + 1e-5)
+        self._inverse = Precisions(torch.cholesky_inverse(_cholesky(correlation[None])[0]))
+
+    def solve(self, curvatures: Tensor, penalties: Tensor, targets: Tensor) -> Tensor:
+        design, penalised = self._design, self._penalised
+        diagonal = design.transposed_squares @ curvatures + penalised.transposed_squares @ penalties
+        scale = diagonal.clamp(min=TINY).rsqrt()
+
+        def multiply(vectors: Tensor) -> Tensor:
+            from_rows = design.transposed @ (design @ vectors).mul_(curvatures)
+            return from_rows + penalised.transposed @ (penalties * (penalised @ vectors))
+
+        def precondition(vectors: Tensor) -> Tensor:
+            scaled = vectors * scale
+            scaled[self._stored] = self._inverse[vectors.dtype] @ scaled[self._stored]
+            return scaled * scale
+
+        tolerance = 1e-2 if targets.dtype == torch.float32 else 1e-6
+        return conjugate_gradients(multiply, precondition, targets, tolerance)
+
+
+def conjugate_gradients(
+    multiply: Callable[[Tensor], Tensor],
+    precondition: Callable[[Tensor], Tensor],
+    targets: Tensor,
+    tolerance: float,
+    most_steps: int = 200,
+) -> Tensor:
+    solution = torch.zeros_like(targets)
+    residual = targets.clone()
+    direction = precondition(residual)
+    size = (residual * direction).sum(dim=0)
+    goal = size * tolerance**2
+    for _ in range(most_steps):
+        active = size > goal
+        if not active.any():
+            break
+        product = multiply(direction)
+        length = active * size / (direction * product).sum(dim=0).clamp(min=TINY)
+        solution.addcmul_(direction, length)
+        residual.addcmul_(product, length, value=-1)
+        preconditioned = precondition(residual)
+        previous, size = size, (residual * preconditioned).sum(dim=0)
+        direction = preconditioned.addcmul(direction, active * size / previous.clamp(min=TINY))
+    return solution
+
+
+def _cholesky(lower_triangles: Tensor) -> Tensor:
+    """Rounding can make a nearly singular Hessian indefinite, so lift its diagonal until it works.
+
+    This only slows Newton's method down. It does not move the optimum.
+    """
+    diagonal = lower_triangles.diagonal(dim1=1, dim2=2)
+    lift = 8 * torch.finfo(diagonal.dtype).eps
+    diagonal.mul_(1 + lift).add_(TINY)
+    factor: Tensor
+    factor, failed = torch.linalg.cholesky_ex(lower_triangles)
+    while failed.any() and (lift := lift * 30) < 1e3:
+        diagonal[failed > 0] *= 1 + lift
+        factor, failed = torch.linalg.cholesky_ex(lower_triangles)
+    return factor

@@ -1,0 +1,99 @@
+"""A fixed matrix that multiplies batches of vectors, in single or double precision."""
+
+import warnings
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+# Above this share of non-zeros, a dense product is the faster one.
+DENSE_SHARE = 0.25
+
+warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+
+
+class Precisions(dict[torch.dtype, Tensor]):
+    """One tensor, converted to each precision on first use."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__({tensor.dtype: tensor})
+        self._original = tensor
+
+    def __missing__(self, dtype: torch.dtype) -> Tensor:
+        return self.setdefault(dtype, self._original.to(dtype))
+
+
+class LinearMap(Protocol):
+    def __matmul__(self, vectors: Tensor) -> Tensor: ...
+
+    @property
+    def transposed(self) -> "LinearMap": ...
+
+
+class Matrix:
+    def __init__(self, entries: scipy.sparse.csr_array, device: torch.device) -> None:
+        self.entries = entries
+        self.device = device
+        self.rows: int = entries.shape[0]
+        self.columns: int = entries.shape[1]
+        self._is_dense = entries.nnz > DENSE_SHARE * self.rows * self.columns
+        values = entries.toarray() if self._is_dense else entries.data
+        self._values = Precisions(torch.from_numpy(values).to(device))
+        if not self._is_dense:
+            self._starts = torch.from_numpy(entries.indptr).to(device)
+            self._indices = torch.from_numpy(entries.indices).to(device)
+
+    def __matmul__(self, vectors: Tensor) -> Tensor:
+        values = self._values[vectors.dtype]
+        if self._is_dense:
+            return values @ vectors
+        if vectors.dtype == torch.float32:
+            # The same product. In single precision this kernel is at least twice as fast.
+            return torch.nn.functional.embedding_bag(
+                self._indices,
+                vectors.contiguous(),
+                self._starts,
+                mode="sum",
+                per_sample_weights=values,
+                include_last_offset=True,
+            )
+        sparse = torch.sparse_csr_tensor(
+            self._starts, self._indices, values, self.entries.shape, check_invariants=False
+        )
+        return sparse @ vectors.contiguous()
+
+    @cached_property
+    def transposed(self) -> "Matrix":
+        return Matrix(self.entries.T.tocsr(), self.device)
+
+    @cached_property
+    def transposed_squares(self) -> "Matrix":
+        entries = self.transposed.entries
+        squares = (entries.data**2, entries.indices, entries.indptr)
+        return Matrix(scipy.sparse.csr_array(squares, shape=entries.shape), self.device)
+
+    @cached_property
+    def pair_count(self) -> int:
+        sizes = np.diff(self.entries.indptr).astype(np.int64)
+        return int(np.sum(sizes * (sizes + 1) // 2))
+
+    @cached_property
+    def pair_products(self) -> "Matrix":
+        """Maps row weights `w` to the upper triangle of `Aᵀ diag(w) A`, flattened.
+
+        A whole batch of Hessians then takes one sparse product.
+        """
+        entries = self.entries.sorted_indices()
+        sizes = np.diff(entries.indptr)
+        position = np.arange(entries.nnz, dtype=np.int32)
+        partners = np.repeat(entries.indptr[1:], sizes) - position
+        first_pair = np.cumsum(partners, dtype=np.int32) - partners
+        right = np.arange(self.pair_count) - np.repeat(first_pair - position, partners)
+        products = np.repeat(entries.data, partners) * entries.data[right]
+        cells = np.repeat(entries.indices * self.columns, partners) + entries.indices[right]
+        starts = np.append(first_pair, np.int32(self.pair_count))[entries.indptr]
+        shape = (self.columns**2, self.rows)
+        return Matrix(scipy.sparse.csc_array((products, cells, starts), shape).tocsr(), self.device)

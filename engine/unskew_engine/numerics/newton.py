@@ -1,0 +1,138 @@
+"""Minimise a batch of convex objectives `Σ wᵢ·loss(scoreᵢ) + Σ pⱼ·θⱼ²/2` by Newton's method."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from unskew_engine.numerics.curvature import Solver
+from unskew_engine.numerics.matrix import Matrix, Precisions
+
+MOST_STEPS = 100
+# Single precision is several times faster, and does the early steps. Gradients are double from
+# the moment a problem is nearly solved. Hessians follow only if it is slow to finish.
+SINGLE_GRADIENT_STEPS = 7
+SINGLE_HESSIAN_STEPS = 10
+# Bounds on the Newton decrement (twice the loss left to gain), in units of one row's weight.
+NEARLY_SOLVED = 1e-2
+SOLVED = 1e-7
+
+
+class MarginLoss:
+    """`softplus(margin - y·score)` with `y = ±1`: logistic at margin 0, a smooth hinge at 1."""
+
+    def __init__(self, favorable: Tensor, margin: float) -> None:
+        self._opposite = Precisions(1 - 2 * favorable.double()[:, None])
+        self._margin = margin
+
+    def values(self, scores: Tensor) -> Tensor:
+        return softplus(self._shortfall(scores))
+
+    def derivatives(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """The first and second, by the score."""
+        error = self._shortfall(scores).sigmoid_()
+        return error * self._opposite[scores.dtype], error.addcmul_(error, error, value=-1)
+
+    def _shortfall(self, scores: Tensor) -> Tensor:
+        shortfall = scores * self._opposite[scores.dtype]
+        return shortfall.add_(self._margin) if self._margin else shortfall
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """`Σ strengthⱼ·θⱼ²/2`, after `shear` times each `source` weight is taken from its `target`."""
+
+    strength: Tensor
+    shear: Tensor
+    source: Tensor
+    target: Tensor
+
+    def values(self, weights: Tensor) -> Tensor:
+        return (self.strength * self._sheared(weights) ** 2).sum(dim=0) / 2
+
+    def gradient(self, weights: Tensor) -> Tensor:
+        gradient = self.strength * self._sheared(weights)
+        return gradient.index_add(0, self.source, self.shear * gradient[self.target], alpha=-1)
+
+    def select(self, problems: Tensor) -> "Penalty":
+        return Penalty(
+            self.strength[:, problems], self.shear[:, problems], self.source, self.target
+        )
+
+    def _sheared(self, weights: Tensor) -> Tensor:
+        return weights.index_add(0, self.target, self.shear * weights[self.source], alpha=-1)
+
+
+@dataclass(frozen=True)
+class Objective:
+    design: Matrix
+    penalised: Matrix
+    loss: MarginLoss
+    solver: Solver
+
+    def minimise(self, start: Tensor, row_weights: Tensor, penalty: Penalty) -> Tensor:
+        """The parameters for each column of weights, or NaN where there is no convergence."""
+        solutions = torch.full_like(penalty.strength, torch.nan)
+        unsolved = torch.arange(row_weights.shape[1], device=start.device)
+        parameters = start.expand_as(solutions).clone()
+        weights = Precisions(row_weights)
+        unit = row_weights.mean(dim=0)
+        precision = torch.float32
+        for count in range(1, MOST_STEPS + 1):
+            scores = self.design @ parameters.to(precision)
+            hessian_precision = torch.float32 if count <= SINGLE_HESSIAN_STEPS else torch.float64
+            step, decrement = self._step(parameters, scores, weights, penalty, hessian_precision)
+            # A step that promises less than a fraction of one row's loss is safe to take whole.
+            if (decrement > 0.1 * unit).any():
+                step *= self._safe_length(parameters, scores, step, weights[precision], penalty)
+            parameters -= step
+            if precision == torch.float32:
+                if count >= SINGLE_GRADIENT_STEPS or (decrement < NEARLY_SOLVED * unit).all():
+                    precision = torch.float64
+            elif (solved := decrement < SOLVED * unit).any():
+                solutions[:, unsolved[solved]] = parameters[:, solved]
+                if solved.all():
+                    break
+                unsolved, parameters, unit = unsolved[~solved], parameters[:, ~solved], unit[~solved]
+                weights, penalty = Precisions(weights[precision][:, ~solved]), penalty.select(~solved)
+        return solutions
+
+    def _step(
+        self,
+        parameters: Tensor,
+        scores: Tensor,
+        weights: Precisions,
+        penalty: Penalty,
+        precision: torch.dtype,
+    ) -> tuple[Tensor, Tensor]:
+        slopes, curvatures = self.loss.derivatives(scores)
+        gradient = self.penalised.transposed @ penalty.gradient(self.penalised @ parameters)
+        gradient += self.design.transposed @ slopes.mul_(weights[scores.dtype])
+        curvatures = curvatures.to(precision).mul_(weights[precision])
+        step = self.solver.solve(curvatures, penalty.strength.to(precision), gradient.to(precision))
+        return step.double(), (gradient * step).sum(dim=0)
+
+    def _safe_length(
+        self, parameters: Tensor, scores: Tensor, step: Tensor, weights: Tensor, penalty: Penalty
+    ) -> Tensor:
+        """Halve each step until it lowers its objective."""
+        length = step.new_ones(step.shape[1])
+        score_step = self.design @ step.to(scores.dtype)
+        # Curvature changes by at most e^Δ when a score moves by Δ, so these steps surely descend.
+        reach = score_step.abs().amax(dim=0)
+        if (reach <= 1.5).all():
+            return length
+
+        def objective(length: Tensor) -> Tensor:
+            losses = self.loss.values(scores.addcmul(score_step, length.to(scores.dtype), value=-1))
+            penalised = self.penalised @ (parameters - length * step)
+            return losses.mul_(weights).sum(dim=0) + penalty.values(penalised)
+
+        before = objective(0 * length)
+        for _ in range(50):
+            worse = (reach * length > 1.5) & ~(objective(length) <= before)
+            if not worse.any():
+                break
+            length[worse] /= 2
+        return length

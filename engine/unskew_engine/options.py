@@ -1,0 +1,140 @@
+"""What a user can ask for. The API's request bodies are these same classes."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+ColumnType = Literal["numeric", "categorical", "text"]
+DecimalMark = Literal[".", ","]
+Metric = Literal[
+    "statistical_parity",
+    "equal_opportunity",
+    "predictive_parity",
+    "predictive_equality",
+    "equalized_odds",
+]
+Basis = Literal["decision", "probability"]
+Device = Literal["auto", "cpu", "cuda"]
+Operator = Literal["=", "!=", "<", "<=", ">", ">=", "in", "missing", "present"]
+# Postgres cannot store a NUL character in text.
+Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
+Scalar = bool | int | float | Text
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class TableSpec(Options):
+    """How to read a file, where what is detected is not what you want."""
+
+    types: dict[Text, ColumnType] = {}
+    """Column types, for example `categorical` for integer codes."""
+    missing: list[Text] = []
+    """Cell values that mean missing in every column, besides the empty cell."""
+    separator: Annotated[str, Field(pattern=r'^[\t -!#-~]$')] | None = None
+    decimal: DecimalMark | None = None
+    skip_rows: Annotated[int, Field(ge=0, le=1000)] | None = None
+    """Lines above the header."""
+    columns: Annotated[list[Text], Field(min_length=2)] | None = None
+    """Column names, for a CSV file that has no header."""
+
+
+class Predicate(Options):
+    """A test on one column. A comparison never matches a missing value."""
+
+    column: Text
+    op: Operator
+    value: Scalar | Annotated[tuple[Scalar, ...], Field(max_length=1000)] | None = None
+
+    @model_validator(mode="after")
+    def _value_suits_operator(self) -> Self:
+        if self.op in ("missing", "present"):
+            if self.value is not None:
+                raise ValueError(f"'{self.op}' takes no value")
+        elif self.op == "in":
+            if not isinstance(self.value, tuple) or not self.value:
+                raise ValueError("'in' takes a list of one or more values")
+        elif self.value is None or isinstance(self.value, tuple):
+            raise ValueError(f"'{self.op}' takes one value")
+        return self
+
+    @property
+    def values(self) -> tuple[Scalar, ...]:
+        if self.value is None:
+            return ()
+        return self.value if isinstance(self.value, tuple) else (self.value,)
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return f"{self.column} is {self.op}"
+        values = ", ".join(map(str, self.values))
+        return f"{self.column} {self.op} " + (f"({values})" if self.op == "in" else values)
+
+
+Predicates = Annotated[list[Predicate], Field(min_length=1, max_length=32)]
+
+
+class ModelParams(Options):
+    """Give `C` or `weight_decay`. They select different conventions for the whole recipe."""
+
+    C: Annotated[float, Field(ge=1e-12, le=1e18)] | None = None
+    """scikit-learn's: summed loss + |w|²/2C, scaling fitted again on a retrain. The default, 1."""
+    weight_decay: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    """PyTorch's: mean loss + λ|θ|²/2 over all parameters, encoding fixed on a retrain."""
+
+    @model_validator(mode="after")
+    def _one_convention(self) -> Self:
+        if self.C is not None and self.weight_decay is not None:
+            raise ValueError("give either C or weight_decay, not both")
+        return self
+
+
+class Recipe(Options):
+    """How a model is made from its training table."""
+
+    label: Text
+    favorable: Annotated[list[Scalar], Field(min_length=1, max_length=1000)]
+    """The label values that are the good outcome."""
+    kind: Literal["logistic"] = "logistic"
+    params: ModelParams = ModelParams()
+    features: Annotated[list[Text], Field(min_length=1, max_length=2000)] | None = None
+    """By default every column but the label, the weights, ids and free text."""
+    weight_column: Text | None = None
+    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """The decision is favourable when the predicted probability is above this."""
+
+
+class GapOptions(Options):
+    """Which gap to look at, and how to check what is found."""
+
+    privileged: Predicates
+    protected: Predicates | None = None
+    """By default every other row whose group is known."""
+    metric: Metric = "statistical_parity"
+    basis: Basis = "decision"
+    holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.5
+    """The share of evaluation rows that the search never sees and that effects are measured on."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+
+class ExplainOptions(GapOptions):
+    k: Annotated[int, Field(ge=1, le=50)] = 5
+    max_predicates: Annotated[int, Field(ge=1, le=8)] = 4
+    """The most conditions in a pattern. A range counts as one."""
+    min_support: Annotated[float, Field(ge=0, le=1)] = 0.05
+    max_support: Annotated[float, Field(gt=0, le=1)] = 0.30
+    max_overlap: Annotated[float, Field(ge=0, le=1)] = 0.20
+    """The largest share of a pattern's rows that may lie inside one better pattern."""
+    max_accuracy_drop: Annotated[float, Field(ge=0, le=1)] = 0.02
+    """The most accuracy that a removal may cost on the evaluation rows outside the pattern."""
+    use_label: bool = False
+    """Whether patterns may test the label."""
+
+    @model_validator(mode="after")
+    def _support_range_is_not_empty(self) -> Self:
+        if self.min_support > self.max_support:
+            raise ValueError("min_support must not be above max_support")
+        return self

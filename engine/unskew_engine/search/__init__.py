@@ -1,0 +1,1 @@
+"""Searches propose patterns; `verify` retrains them and takes the top k."""

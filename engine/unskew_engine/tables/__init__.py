@@ -1,0 +1,1 @@
+"""Typed tables: reading files into them, and selecting their rows."""

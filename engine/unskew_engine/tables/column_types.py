@@ -1,0 +1,149 @@
+"""Give each column of a file its type. Readers' own guesses misread ordinary files silently."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from unskew_engine.arrays import Ints
+from unskew_engine.errors import InputError, listing, quoted
+from unskew_engine.options import ColumnType, DecimalMark
+from unskew_engine.tables.numbers import Reading, has_codes, read_numbers
+from unskew_engine.tables.table import MISSING, Column
+from unskew_engine.tables.values import keys_of
+
+MOST_CATEGORIES = 20_000
+FEWEST_TEXT_VALUES = 20
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column as written: its distinct trimmed spellings, and each row's code among them."""
+
+    name: str
+    codes: Ints
+    spellings: pa.Array
+
+    @classmethod
+    def of(cls, name: str, text: pa.Array, missing_words: list[str]) -> "Cells":
+        raw = pc.dictionary_encode(text)
+        trimmed = pc.utf8_trim_whitespace(raw.dictionary)
+        blanks = pa.array(["", *(word.strip().lower() for word in missing_words)])
+        blank = pc.is_in(pc.utf8_lower(trimmed), value_set=blanks)
+        coded = pc.dictionary_encode(pc.if_else(blank, None, trimmed))
+        codes = coded.indices.take(raw.indices).fill_null(MISSING).to_numpy()
+        return cls(name, codes, coded.dictionary)
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.codes + 1, minlength=len(self.spellings) + 1)[1:]
+
+    @cached_property
+    def with_point(self) -> Reading:
+        return read_numbers(self.spellings, ".")
+
+    @cached_property
+    def with_comma(self) -> Reading:
+        if pc.any(pc.match_substring_regex(self.spellings, "[.,]")).as_py():
+            return read_numbers(self.spellings, ",")
+        return self.with_point
+
+    @property
+    def proven_mark(self) -> DecimalMark | None:
+        """The decimal mark, if the column is numbers under one mark only."""
+        if self.with_point.is_complete == self.with_comma.is_complete:
+            return None
+        return "." if self.with_point.is_complete else ","
+
+    def example(self, spelling: int) -> str:
+        row = np.argmax(self.codes == spelling) + 1
+        return f"{quoted(self.spellings[spelling].as_py())} in data row {row}"
+
+
+def typed_column(cells: Cells, declared: ColumnType | None, mark: DecimalMark | None) -> Column:
+    """`mark` is the file's decimal mark, or None if nothing says which it is."""
+    if declared in ("categorical", "text") or (declared is None and has_codes(cells.spellings)):
+        return _words(cells, declared)
+    reading = _reading(cells, mark)
+    has_numbers = np.isfinite(reading.numbers).any() or len(cells.spellings) == 0
+    if reading.is_complete and (has_numbers or declared):
+        return Column(cells.name, "numeric", np.append(reading.numbers, np.nan)[cells.codes])
+    if declared or _is_numbers_with_strays(cells, reading):
+        strays = np.flatnonzero(reading.unreadable)
+        raise InputError(
+            f"Column {quoted(cells.name)} should hold numbers, but has {cells.example(strays[0])}. "
+            f"Correct the file, list {listing(cells.spellings.take(strays).to_pylist())} in "
+            "spec.missing, or declare the column categorical in spec.types."
+        )
+    return _words(cells, None)
+
+
+def numeric_column(name: str, numbers: pa.Array) -> Column:
+    """From a file that stores numbers as numbers."""
+    values = numbers.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if (infinite := np.isinf(values)).any():
+        raise InputError(
+            f"Column {quoted(name)} is infinite in data row {np.argmax(infinite) + 1}. "
+            "Replace it with a number or leave the cell empty."
+        )
+    return Column(name, "numeric", values)
+
+
+def with_type_of(column: Column, model: Column) -> Column:
+    """The column as it would be read in the file that `model` comes from."""
+    if column.is_numeric == model.is_numeric:
+        return column
+    cells = Cells.of(column.name, column.to_arrow().cast(pa.string()), [])
+    if not model.is_numeric:
+        return _words(cells, "text" if len(cells.spellings) > MOST_CATEGORIES else "categorical")
+    return typed_column(cells, "numeric", None)
+
+
+def _reading(cells: Cells, mark: DecimalMark | None) -> Reading:
+    point, comma = cells.with_point, cells.with_comma
+    if not (point.is_complete and comma.is_complete):
+        return min(point, comma, key=lambda reading: int(reading.unreadable.sum()))
+    differs = np.flatnonzero(np.abs(point.numbers - comma.numbers) > 0)
+    if mark is None and len(differs):
+        raise InputError(
+            f"Column {quoted(cells.name)} has {cells.example(differs[0])}, which could be "
+            f"{point.numbers[differs[0]]:g} or {comma.numbers[differs[0]]:g}. "
+            'Set spec.decimal to "." or ",".'
+        )
+    return comma if mark == "," else point
+
+
+def _is_numbers_with_strays(cells: Cells, reading: Reading) -> bool:
+    """A typo must not turn a measurement into hundreds of categories unnoticed."""
+    strays = reading.unreadable
+    return bool(
+        strays.sum() <= 3
+        and np.isfinite(reading.numbers).sum() > 10
+        and cells.counts[strays].sum() <= 0.1 * cells.counts.sum()
+    )
+
+
+def _words(cells: Cells, declared: ColumnType | None) -> Column:
+    as_written = Column(cells.name, "text", cells.codes, cells.spellings)
+    if declared == "text":
+        return as_written
+    keys = keys_of(cells.spellings)
+    distinct = pc.count_distinct(keys).as_py()
+    if declared and distinct > MOST_CATEGORIES:
+        raise InputError(
+            f"Column {quoted(cells.name)} has {distinct:,} categories, and the limit is "
+            f"{MOST_CATEGORIES:,}. Group the rare ones, or declare it as text in spec.types."
+        )
+    mostly_unique = distinct >= FEWEST_TEXT_VALUES and distinct > cells.counts.sum() / 2
+    if not declared and (mostly_unique or distinct > MOST_CATEGORIES):
+        return as_written
+    # Sorted by key, so that row order cannot change a result. The commonest spelling is kept.
+    category = pc.rank(keys, tiebreaker="dense").to_numpy().astype(np.int32) - 1
+    order = np.lexsort((-cells.counts, category))
+    commonest = order[np.unique(category[order], return_index=True)[1]]
+    codes = np.append(category, np.int32(MISSING))[cells.codes]
+    return replace(
+        as_written, type="categorical", values=codes, categories=cells.spellings.take(commonest)
+    )

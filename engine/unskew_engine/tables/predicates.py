@@ -1,0 +1,105 @@
+"""Which rows a pattern covers."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from unskew_engine.arrays import Floats, Mask
+from unskew_engine.errors import InputError, quoted, suggestion
+from unskew_engine.options import Predicate
+from unskew_engine.tables.table import Column, Table
+from unskew_engine.tables.values import Value, as_number, keys_of
+
+Pattern = tuple[Predicate, ...]
+
+COMPARISONS: dict[str, Callable[[Any, Any], Mask]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def covers(pattern: Sequence[Predicate], table: Table) -> Mask:
+    covered = np.ones(table.rows, dtype=bool)
+    for predicate in pattern:
+        covered &= _holds(predicate, table[predicate.column])
+    return covered
+
+
+def covers_where_known(pattern: Sequence[Predicate], table: Table) -> Mask:
+    """Like `covers`, but no row is known to match a condition on a column that is absent."""
+    if all(table.find(predicate.column) for predicate in pattern):
+        return covers(pattern, table)
+    return np.zeros(table.rows, dtype=bool)
+
+
+def is_in(column: Column, values: Sequence[Value]) -> Mask:
+    if column.is_numeric:
+        return np.isin(column.values, [_number(column, value) for value in values])
+    wanted = keys_of(pa.array([str(value) for value in values]))
+    matches = pc.is_in(column.keys, value_set=wanted).to_numpy(zero_copy_only=False)
+    return np.append(matches, False).take(column.values)
+
+
+def require_values(column: Column, values: Sequence[Value]) -> None:
+    """Refuse a value that no row has, since it is most likely misspelt."""
+    for value in values:
+        if not is_in(column, [value]).any():
+            known = [str(each) for each in column.distinct_values()]
+            raise InputError(
+                f"No row has {quoted(value)} in column {quoted(column.name)}. "
+                f"{suggestion(value, known)}"
+            )
+
+
+def require_spelling(pattern: Sequence[Predicate], table: Table) -> None:
+    for predicate in pattern:
+        column = table[predicate.column]
+        if predicate.op in ("=", "!=", "in") and not column.is_numeric:
+            require_values(column, predicate.values)
+
+
+def pattern_text(pattern: Sequence[Predicate]) -> str:
+    return " and ".join(map(str, pattern))
+
+
+def _holds(predicate: Predicate, column: Column) -> Mask:
+    match predicate.op:
+        case "missing":
+            return column.missing
+        case "present":
+            return ~column.missing
+        case "=" | "in":
+            return is_in(column, predicate.values)
+        case "!=":
+            return ~is_in(column, predicate.values) & ~column.missing
+        case comparison:
+            return COMPARISONS[comparison](_numbers(column), _number(column, predicate.values[0]))
+
+
+def _number(column: Column, value: Value) -> float:
+    number = as_number(value)
+    if number is None or not np.isfinite(number):
+        raise InputError(
+            f"Column {quoted(column.name)} is compared as numbers, and {quoted(value)} is not one. "
+            "Give a number."
+        )
+    return number
+
+
+def _numbers(column: Column) -> Floats:
+    """Integer codes can be compared whether or not they were declared as categories."""
+    if column.is_numeric:
+        return column.values
+    numbers = [as_number(category) for category in column.categories.to_pylist()]
+    if None in numbers:
+        raise InputError(
+            f"Column {quoted(column.name)} holds categories, which have no order. "
+            "Use '=', '!=' or 'in'."
+        )
+    return np.array([*numbers, np.nan]).take(column.values)

@@ -1,0 +1,153 @@
+"""The typed table in memory, and its stored form in Arrow."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from unskew_engine.arrays import Floats, Ints, Mask
+from unskew_engine.errors import InputError, quoted, suggestion
+from unskew_engine.options import ColumnType
+from unskew_engine.results import ColumnProfile
+from unskew_engine.tables.values import Value, key_of, keys_of, plain_number
+
+MISSING = -1
+UNSEEN = -2
+ID_LIKE_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr|number|ssn|phone)$|^id[\W_]|^unnamed)|[a-z]I[dD]$"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Numbers are floats with NaN for missing. Other types are codes into `categories`."""
+
+    name: str
+    type: ColumnType
+    values: NDArray[Any]
+    categories: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.type == "numeric"
+
+    @cached_property
+    def missing(self) -> Mask:
+        missing: Mask = np.isnan(self.values) if self.is_numeric else self.values == MISSING
+        return missing
+
+    @cached_property
+    def distinct_numbers(self) -> Floats:
+        return np.unique(self.values[~self.missing])
+
+    @cached_property
+    def is_whole(self) -> bool:
+        numbers = self.values[~self.missing]
+        return bool(np.all((numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53)))
+
+    @cached_property
+    def identifies_rows(self) -> bool:
+        """An id, a name or free text: it tells rows apart and describes no group of them."""
+        if not self.is_numeric:
+            return self.type == "text"
+        rows = len(self.values)
+        if rows < 30 or not self.is_whole or len(self.distinct_numbers) <= rows / 2:
+            return False
+        counts_rows = len(self.distinct_numbers) == rows and np.ptp(self.values) <= 2 * rows
+        return bool(counts_rows or ID_LIKE_NAME.search(self.name))
+
+    @cached_property
+    def keys(self) -> pa.Array:
+        return keys_of(self.categories)
+
+    def distinct_values(self) -> list[Value]:
+        if self.is_numeric:
+            return [plain_number(number) for number in self.distinct_numbers]
+        return list(self.categories.take(np.unique(self.values[~self.missing])).to_pylist())
+
+    def codes_in(self, other: "Column") -> Ints:
+        """Each row's code among the categories of another column, or MISSING, or UNSEEN."""
+        if self.categories is other.categories:
+            return self.values
+        found = pc.index_in(self.keys, value_set=other.keys).fill_null(UNSEEN).to_numpy()
+        codes: Ints = np.append(found, MISSING)[self.values]
+        return codes
+
+    def take(self, rows: Ints | Mask) -> Self:
+        return replace(self, values=self.values[rows])
+
+    def to_arrow(self) -> pa.Array:
+        if self.is_numeric:
+            numbers = pa.array(self.values, mask=self.missing)
+            return numbers.cast(pa.int64()) if self.is_whole else numbers
+        codes = pa.array(self.values, pa.int32(), mask=self.missing)
+        coded = pa.DictionaryArray.from_arrays(codes, self.categories)
+        return coded if self.type == "categorical" else coded.dictionary_decode()
+
+    @classmethod
+    def from_arrow(cls, name: str, stored: pa.ChunkedArray) -> Self:
+        cells = stored.combine_chunks()
+        if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+            return cls(name, "numeric", cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
+        kind: ColumnType = "categorical" if pa.types.is_dictionary(cells.type) else "text"
+        coded = pc.dictionary_encode(cells)
+        return cls(name, kind, coded.indices.fill_null(MISSING).to_numpy(), coded.dictionary)
+
+
+class Table:
+    """Columns of equal length. A row's id is its position."""
+
+    def __init__(self, columns: Iterable[Column]) -> None:
+        self._columns = {column.name: column for column in columns}
+        self.rows = len(next(iter(self._columns.values())).values)
+
+    def __iter__(self) -> Iterator[Column]:
+        return iter(self._columns.values())
+
+    def __getitem__(self, name: str) -> Column:
+        if column := self.find(name):
+            return column
+        raise InputError(f"There is no column {quoted(name)}. {suggestion(name, self.names)}")
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._columns)
+
+    def find(self, name: str) -> Column | None:
+        """The column of that name, in this or another letter case."""
+        return self._columns.get(name) or self._by_key.get(key_of(name))
+
+    @cached_property
+    def _by_key(self) -> dict[str, Column]:
+        return dict(zip(keys_of(pa.array(self.names)).to_pylist(), self, strict=True))
+
+    def take(self, rows: Ints | Mask) -> "Table":
+        return Table(column.take(rows) for column in self)
+
+    def replacing(self, columns: Iterable[Column]) -> "Table":
+        return Table((self._columns | {column.name: column for column in columns}).values())
+
+    def profile(self) -> list[ColumnProfile]:
+        return [
+            ColumnProfile(name=column.name, type=column.type, missing=int(column.missing.sum()))
+            for column in self
+        ]
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table({column.name: column.to_arrow() for column in self})
+
+    def save(self, path: Path) -> None:
+        pq.write_table(self.to_arrow(), path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Table":
+        stored = pq.ParquetFile(path).read()
+        return cls(map(Column.from_arrow, stored.column_names, stored.columns))

@@ -1,0 +1,190 @@
+"""A training table, checked against a recipe: its labels, weights and usable columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from unskew_engine.arrays import Floats, Ints, Mask
+from unskew_engine.errors import InputError, blaming, listing, quoted
+from unskew_engine.options import Recipe
+from unskew_engine.results import Notice
+from unskew_engine.tables.predicates import is_in, require_values
+from unskew_engine.tables.table import Column, Table
+
+LARGEST_NUMBER = 1e100
+
+
+@dataclass(frozen=True, eq=False)
+class DistinctRows:
+    """Identical rows merged into weighted ones. Models are fitted on these."""
+
+    table: Table
+    favorable: Mask
+    weights: Floats
+    index: Ints
+    """For each original row, its merged row."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    recipe: Recipe
+    table: Table
+    label: str
+    favorable: Mask
+    weights: Floats
+    """Zero for a row without a label."""
+    features: list[str]
+    readable: list[str]
+    """The columns that patterns may test, apart from the label."""
+    left_out: list[str]
+
+    @classmethod
+    def of(cls, table: Table, recipe: Recipe) -> Self:
+        with blaming("label"):
+            label = table[recipe.label]
+        with blaming("favorable"):
+            require_values(label, recipe.favorable)
+        with blaming("weight_column"):
+            weight = table[recipe.weight_column] if recipe.weight_column else None
+            if weight is label:
+                raise InputError("The label cannot also be the weight. Name another column.")
+            weights = row_weights(weight, table.rows) * ~label.missing
+        favorable = is_in(label, recipe.favorable)
+        if not (weights[favorable].any() and weights[~favorable].any()):
+            raise InputError(
+                f"Column {quoted(label.name)} needs both favourable and other rows with a weight "
+                f"above zero. Its values are {listing(label.distinct_values())}.",
+                "favorable",
+            )
+        others = [column for column in table if column not in (label, weight)]
+        with blaming("features"):
+            features = _features(table, others, recipe)
+        readable = [c.name for c in others if c.name in features or not c.identifies_rows]
+        left_out = [column.name for column in others if column.name not in readable]
+        return cls(recipe, table, label.name, favorable, weights, features, readable, left_out)
+
+    @cached_property
+    def distinct(self) -> DistinctRows:
+        table = Table(self.table[name] for name in [*self.readable, self.label])
+        index = _number_distinct_rows(table)
+        representative = np.empty(index.max() + 1, dtype=np.intp)
+        representative[index] = np.arange(table.rows)
+        weights = np.bincount(index, self.weights)
+        return DistinctRows(
+            table.take(representative), self.favorable[representative], weights, index
+        )
+
+    def sample(self, rows: int, seed: int) -> Self:
+        """About that many random rows, weighted to stand for all, with both classes kept."""
+        chosen = np.random.default_rng(seed).random(self.table.rows) < rows / self.table.rows
+        for members in (self.favorable, ~self.favorable):
+            chosen[np.argmax(members * self.weights)] = True
+        return replace(
+            self,
+            table=self.table.take(chosen),
+            favorable=self.favorable[chosen],
+            weights=self.weights[chosen] / chosen.mean(),
+        )
+
+    def remaining_weights(self, removed: Mask) -> Floats:
+        """For each row of `removed`, a column with the distinct rows' weights after it."""
+        index = self.distinct.index
+        return np.stack([np.bincount(index, self.weights * ~mask) for mask in removed], axis=1)
+
+    def keeps_both_classes(self, removed: Mask) -> bool:
+        remaining = self.favorable[~removed & (self.weights > 0)]
+        return bool(remaining.any() and not remaining.all())
+
+    def notices(self) -> list[Notice]:
+        label = self.table[self.label]
+        others = label.take(~self.favorable).distinct_values()
+        leaks = [name for name in self.features if self._gives_label_away(self.table[name])]
+        messages = {
+            "columns_left_out": self.left_out
+            and f"Left out of the model and of patterns as ids or text: {listing(self.left_out)}.",
+            "rows_without_label": label.missing.any()
+            and f"{label.missing.sum():,} training rows have no label and were not fitted.",
+            "several_unfavorable_labels": len(others) > 1
+            and f"These label values all count as unfavourable: {listing(others)}.",
+            "label_leak": leaks
+            and f"The label can be read from {listing(leaks)} alone. If that is not known when "
+            "decisions are made, leave it out of `features`.",
+        }
+        return [Notice(code=code, message=text) for code, text in messages.items() if text]
+
+    def _gives_label_away(self, column: Column) -> bool:
+        """Whether one threshold, or a list of categories, removes nearly all of the errors."""
+        labelled = self.weights > 0
+        values, favorable = column.values[labelled], self.favorable[labelled]
+        _, value = np.unique(values, return_inverse=True)
+        yes, no = np.bincount(value, favorable), np.bincount(value, ~favorable)
+        if column.is_numeric:
+            errors_below = np.cumsum(yes) + no.sum() - np.cumsum(no)
+            errors = np.minimum(errors_below, len(values) - errors_below).min()
+        else:
+            # A category with one row fits its label by chance, so it proves nothing.
+            errors = np.minimum(yes, no).sum() + np.sum(yes + no == 1) / 2
+        return bool(errors <= 0.02 * min(yes.sum(), no.sum()))
+
+
+def row_weights(column: Column | None, rows: int) -> Floats:
+    if column is None:
+        return np.ones(rows)
+    if not column.is_numeric:
+        raise InputError(f"Weight column {quoted(column.name)} must hold numbers.")
+    if (bad := ~((column.values >= 0) & (column.values <= 1e12))).any():
+        raise InputError(
+            f"Weight column {quoted(column.name)} is missing, negative or above 1e12 in data row "
+            f"{np.argmax(bad) + 1}. Give every row a weight of 0 or more."
+        )
+    return column.values
+
+
+def require_usable_numbers(column: Column) -> None:
+    if column.is_numeric and (huge := np.abs(column.values) > LARGEST_NUMBER).any():
+        raise InputError(
+            f"Column {quoted(column.name)} is beyond {LARGEST_NUMBER:g} in data row "
+            f"{np.argmax(huge) + 1}. If that stands for missing, list it in spec.missing."
+        )
+
+
+def _features(table: Table, allowed: list[Column], recipe: Recipe) -> list[str]:
+    if recipe.features is None:
+        chosen = [column for column in allowed if not column.identifies_rows]
+    else:
+        chosen = list(dict.fromkeys(table[name] for name in recipe.features))
+    for column in chosen:
+        if column not in allowed:
+            raise InputError(f"{quoted(column.name)} is the label or the weight, not a feature.")
+        if column.type == "text":
+            raise InputError(
+                f"Column {quoted(column.name)} is free text. Leave it out, or register the "
+                "dataset with it declared categorical in spec.types."
+            )
+        require_usable_numbers(column)
+    if not chosen:
+        raise InputError("The table has no column to learn from, besides ids and free text.")
+    return [column.name for column in chosen]
+
+
+def _number_distinct_rows(table: Table) -> Ints:
+    """Treat a row's codes as the digits of one number, and renumber before it overflows."""
+
+    def renumbered(values: Floats | Ints) -> tuple[Ints, int]:
+        coded = pc.dictionary_encode(pa.array(values))
+        return coded.indices.to_numpy().astype(np.int64), len(coded.dictionary)
+
+    number: Ints = np.zeros(table.rows, dtype=np.int64)
+    count = 1
+    for column in table:
+        digit, base = renumbered(column.values)
+        if count * base >= 2**63:
+            number, count = renumbered(number)
+            if count == table.rows:
+                return number
+        number, count = number * base + digit, count * base
+    return renumbered(number)[0]
