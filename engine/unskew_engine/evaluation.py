@@ -62,6 +62,16 @@ class EvaluationSet:
             held_out=self.held_out[rows],
         )
 
+    def sample(self, rows: int, seed: int) -> Self:
+        """About that many rows. Small groups, whose rates are the noisiest, keep more of theirs."""
+        if self.table.rows <= rows:
+            return self
+        stratum = self.group * 3 + self.outcome
+        sizes = np.bincount(stratum)
+        chance = np.minimum(rows / np.count_nonzero(sizes) / sizes[stratum], 1)
+        chosen = np.random.default_rng(seed).random(self.table.rows) < chance
+        return replace(self, weights=self.weights / chance).take(chosen)
+
     def notices(self, training: TrainingSet) -> list[Notice]:
         unseen = {
             name: count
@@ -132,7 +142,7 @@ def group_text(group: int, options: GapOptions) -> str:
     privileged = pattern_text(options.privileged)
     return {
         PRIVILEGED: privileged,
-        PROTECTED: pattern_text(options.protected) if options.protected else f"not {privileged}",
+        PROTECTED: pattern_text(options.protected) if options.protected else "the others",
         OTHER: "in neither group",
         UNKNOWN: "group unknown",
     }[group]

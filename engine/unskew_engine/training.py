@@ -99,6 +99,7 @@ class TrainingSet:
         remaining = self.favorable[~removed & (self.weights > 0)]
         return bool(remaining.any() and not remaining.all())
 
+    @cached_property
     def notices(self) -> list[Notice]:
         label = self.table[self.label]
         others = label.take(~self.favorable).distinct_values()

@@ -1,6 +1,7 @@
 """Resample the evaluation rows, the same way for every model, so that comparisons are paired."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -29,23 +30,29 @@ class Bootstrap:
         random = np.random.default_rng([seed, 1])
         self._cell_weights = gauge.cell_weights[torch.float64]
         block = np.zeros(len(checked), dtype=np.int64)
-        # How often each block is drawn, for the checked part of the rows and for the other.
-        self._draws = np.zeros((2, MOST_BLOCKS, RESAMPLES))
+        self._draws = []
         for part, rows in enumerate((checked, ~checked)):
-            if blocks := min(int(rows.sum()), MOST_BLOCKS):
-                block[rows] = part * MOST_BLOCKS + random.permutation(rows.sum()) % blocks
-                drawn = random.integers(blocks, size=(RESAMPLES, blocks), dtype=np.int32)
-                drawn += blocks * np.arange(RESAMPLES, dtype=np.int32)[:, None]
-                counts = np.bincount(drawn.ravel(), minlength=drawn.size)
-                self._draws[part, :blocks] = counts.reshape(RESAMPLES, blocks).T
+            block[rows] = part * MOST_BLOCKS + random.permutation(rows.sum()) % MOST_BLOCKS
+            self._draws.append(_draws(min(int(rows.sum()), MOST_BLOCKS), seed, part))
         self._block = torch.from_numpy(block).to(self._cell_weights.device)
 
     def totals(self, values: Tensor) -> Resampled:
         sums = self._cell_weights.new_zeros(6, 2 * MOST_BLOCKS)
         sums.index_add_(1, self._block, self._cell_weights * values.T)
-        by_part = sums.cpu().view(6, 2, MOST_BLOCKS).transpose(0, 1)
-        checked, other = (by_part @ torch.from_numpy(self._draws)).view(2, 3, 2, -1).numpy()
+        checked, other = (
+            (part[:, : len(draws)] @ draws).reshape(3, 2, RESAMPLES)
+            for part, draws in zip(np.hsplit(sums.cpu().numpy(), 2), self._draws, strict=True)
+        )
         return Resampled(checked + other, checked)
+
+
+@lru_cache(maxsize=4)
+def _draws(blocks: int, seed: int, part: int) -> Floats:
+    """How often each block is drawn in each resample."""
+    random = np.random.default_rng([seed, 2, part])
+    drawn = random.integers(max(blocks, 1), size=(blocks, RESAMPLES)) * RESAMPLES
+    counts = np.bincount((drawn + np.arange(RESAMPLES)).ravel(), minlength=drawn.size)
+    return counts.reshape(blocks, RESAMPLES).astype(np.float64)
 
 
 def interval_of(resampled: Floats) -> Interval:

@@ -37,6 +37,13 @@ class Change:
     """NaN where the changed model is constant, or its gap undefined."""
     accuracy_drop: Floats
 
+    @classmethod
+    def joined(cls, parts: list["Change"]) -> "Change":
+        return cls(
+            np.concatenate([part.responsibility for part in parts]),
+            np.concatenate([part.accuracy_drop for part in parts]),
+        )
+
 
 class Gauge:
     """Scores are log-odds of the favourable outcome, shaped [rows, batch]."""

@@ -62,7 +62,7 @@ class Question:
         """Check a retrained model's scores on the held-out rows. None if its gap is undefined."""
         checked_scores = scores[torch.from_numpy(self._checked_rows)]
         after = self.checked.gaps(checked_scores)
-        if np.isnan(after[0]):
+        if np.isnan(after[0]) or scores.isnan().any():
             return None
         predicted = self._bootstrap.totals(self.overall.predictions(scores))
         resampled_after = gap_of(self.options.metric, predicted.checked, self._resampled_weight)

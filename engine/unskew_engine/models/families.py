@@ -19,9 +19,9 @@ FAMILIES: dict[str, Callable[[TrainingSet, torch.device, State | None], Model]] 
 FEWEST_CELLS_FOR_GPU = 2_000_000
 
 
-def make_model(training: TrainingSet, device: Device = "cpu", state: State | None = None) -> Model:
+def make_model(training: TrainingSet, device: torch.device, state: State | None = None) -> Model:
     """Fit the model, or restore it from the state of an earlier fit."""
-    return FAMILIES[training.recipe.kind](training, _torch_device(device, training), state)
+    return FAMILIES[training.recipe.kind](training, device, state)
 
 
 def describe(model: Model) -> FitResult:
@@ -33,11 +33,11 @@ def describe(model: Model) -> FitResult:
         features=training.features,
         parameters=model.parameter_count,
         train_accuracy=rows.weights[correct].sum() / rows.weights.sum(),
-        warnings=training.notices() + model.notices(),
+        warnings=training.notices + model.notices(),
     )
 
 
-def _torch_device(device: Device, training: TrainingSet) -> torch.device:
+def choose_device(device: Device, training: TrainingSet) -> torch.device:
     if device == "cuda" and not torch.cuda.is_available():
         raise InputError('This worker has no GPU. Set device to "auto" or "cpu".', "device")
     if device == "auto":

@@ -47,23 +47,23 @@ class Matrix:
             self._indices = torch.from_numpy(entries.indices).to(device)
 
     def __matmul__(self, vectors: Tensor) -> Tensor:
-        values = self._values[vectors.dtype]
         if self._is_dense:
-            return values @ vectors
-        if vectors.dtype == torch.float32:
-            # The same product. In single precision this kernel is at least twice as fast.
+            return self._values[vectors.dtype] @ vectors
+        if vectors.dtype == torch.float32 and vectors.shape[1] >= 4:
+            # The same product. For such batches this kernel is at least twice as fast.
             return torch.nn.functional.embedding_bag(
                 self._indices,
                 vectors.contiguous(),
                 self._starts,
                 mode="sum",
-                per_sample_weights=values,
+                per_sample_weights=self._values[torch.float32],
                 include_last_offset=True,
             )
+        values = self._values[torch.float64]
         sparse = torch.sparse_csr_tensor(
             self._starts, self._indices, values, self.entries.shape, check_invariants=False
         )
-        return sparse @ vectors.contiguous()
+        return (sparse @ vectors.double().contiguous()).to(vectors.dtype)
 
     @cached_property
     def transposed(self) -> "Matrix":

@@ -120,7 +120,7 @@ class Objective:
         length = step.new_ones(step.shape[1])
         score_step = self.design @ step.to(scores.dtype)
         # Curvature changes by at most e^Δ when a score moves by Δ, so these steps surely descend.
-        reach = score_step.abs().amax(dim=0)
+        reach = score_step.abs().T.contiguous().amax(dim=1)
         if (reach <= 1.5).all():
             return length
 

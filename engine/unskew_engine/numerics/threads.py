@@ -13,6 +13,7 @@ import torch
 
 Piece = TypeVar("Piece")
 Outcome = TypeVar("Outcome")
+VECTOR_WIDTH = 8
 
 
 def in_parallel(work: Callable[[Piece], Outcome], pieces: Iterable[Piece]) -> list[Outcome]:
@@ -21,9 +22,11 @@ def in_parallel(work: Callable[[Piece], Outcome], pieces: Iterable[Piece]) -> li
 
 
 def batches(count: int, size: int) -> list[slice]:
-    """At most `size` items each, and an even number of them so that two cores stay busy."""
-    pieces = min(count, 2 * -(-count // (2 * size)))
-    return [slice(i * count // pieces, (i + 1) * count // pieces) for i in range(pieces)]
+    """At most `size` items each, and at least two batches so that a second core has work."""
+    size = max(min(size, -(-count // 2)), 1)
+    if size > VECTOR_WIDTH:
+        size -= size % VECTOR_WIDTH
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 @cache

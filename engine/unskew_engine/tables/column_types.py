@@ -12,7 +12,6 @@ from unskew_engine.errors import InputError, listing, quoted
 from unskew_engine.options import ColumnType, DecimalMark
 from unskew_engine.tables.numbers import Reading, has_codes, read_numbers
 from unskew_engine.tables.table import MISSING, Column
-from unskew_engine.tables.values import keys_of
 
 MOST_CATEGORIES = 20_000
 FEWEST_TEXT_VALUES = 20
@@ -127,9 +126,10 @@ def _is_numbers_with_strays(cells: Cells, reading: Reading) -> bool:
 
 def _words(cells: Cells, declared: ColumnType | None) -> Column:
     as_written = Column(cells.name, "text", cells.codes, cells.spellings)
-    if declared == "text":
+    # No respelling brings this many values under the limit, so do not spend time comparing them.
+    if declared == "text" or (not declared and len(cells.spellings) > 4 * MOST_CATEGORIES):
         return as_written
-    keys = keys_of(cells.spellings)
+    keys = pa.array(as_written.keys, pa.string())
     distinct = pc.count_distinct(keys).as_py()
     if declared and distinct > MOST_CATEGORIES:
         raise InputError(

@@ -5,14 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.errors import InputError, quoted, suggestion
 from unskew_engine.options import Predicate
 from unskew_engine.tables.table import Column, Table
-from unskew_engine.tables.values import Value, as_number, keys_of
+from unskew_engine.tables.values import Value, as_number, key_of
 
 Pattern = tuple[Predicate, ...]
 
@@ -41,9 +39,8 @@ def covers_where_known(pattern: Sequence[Predicate], table: Table) -> Mask:
 def is_in(column: Column, values: Sequence[Value]) -> Mask:
     if column.is_numeric:
         return np.isin(column.values, [_number(column, value) for value in values])
-    wanted = keys_of(pa.array([str(value) for value in values]))
-    matches = pc.is_in(column.keys, value_set=wanted).to_numpy(zero_copy_only=False)
-    return np.append(matches, False).take(column.values)
+    wanted = set(map(key_of, values))
+    return np.array([*(key in wanted for key in column.keys), False]).take(column.values)
 
 
 def require_values(column: Column, values: Sequence[Value]) -> None:

@@ -140,4 +140,4 @@ def _check_header(table: Table) -> None:
 def _is_value_of(column: Column) -> bool:
     if column.is_numeric:
         return Cells.of("", pa.array([column.name]), []).with_point.is_complete
-    return key_of(column.name) in column.keys.to_pylist()
+    return key_of(column.name) in column.keys

@@ -17,7 +17,7 @@ from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.errors import InputError, quoted, suggestion
 from unskew_engine.options import ColumnType
 from unskew_engine.results import ColumnProfile
-from unskew_engine.tables.values import Value, key_of, keys_of, plain_number
+from unskew_engine.tables.values import Value, key_of, plain_number
 
 MISSING = -1
 UNSEEN = -2
@@ -65,8 +65,8 @@ class Column:
         return bool(counts_rows or ID_LIKE_NAME.search(self.name))
 
     @cached_property
-    def keys(self) -> pa.Array:
-        return keys_of(self.categories)
+    def keys(self) -> list[str]:
+        return [key_of(category) for category in self.categories.to_pylist()]
 
     def distinct_values(self) -> list[Value]:
         if self.is_numeric:
@@ -77,9 +77,9 @@ class Column:
         """Each row's code among the categories of another column, or MISSING, or UNSEEN."""
         if self.categories is other.categories:
             return self.values
-        found = pc.index_in(self.keys, value_set=other.keys).fill_null(UNSEEN).to_numpy()
-        codes: Ints = np.append(found, MISSING)[self.values]
-        return codes
+        code_of = {key: code for code, key in enumerate(other.keys)}
+        codes = np.array([*(code_of.get(key, UNSEEN) for key in self.keys), MISSING])
+        return codes.take(self.values)
 
     def take(self, rows: Ints | Mask) -> Self:
         return replace(self, values=self.values[rows])
@@ -127,7 +127,7 @@ class Table:
 
     @cached_property
     def _by_key(self) -> dict[str, Column]:
-        return dict(zip(keys_of(pa.array(self.names)).to_pylist(), self, strict=True))
+        return {key_of(column.name): column for column in self}
 
     def take(self, rows: Ints | Mask) -> "Table":
         return Table(column.take(rows) for column in self)

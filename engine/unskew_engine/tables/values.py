@@ -1,20 +1,17 @@
 """When two spellings are the same value: `1`, `1.0` and `"1"`; `yes` and `Yes `."""
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import re
+import unicodedata
 
 Value = bool | int | float | str
-
-
-def keys_of(spellings: pa.Array) -> pa.Array:
-    """One key per spelling, equal for spellings of the same value."""
-    keys = pc.utf8_lower(pc.utf8_normalize(spellings, "NFC"))
-    keys = pc.utf8_trim_whitespace(pc.replace_substring_regex(keys, r"[\s\pZ]+", " "))
-    return pc.replace_substring_regex(keys, r"^(-?\d+)\.0+$", r"\1")
+WHOLE_WITH_ZEROS = re.compile(r"(-?\d+)\.0+")
 
 
 def key_of(value: Value) -> str:
-    return str(keys_of(pa.array([str(value)]))[0])
+    """Equal for spellings of the same value."""
+    key = " ".join(unicodedata.normalize("NFC", str(value)).lower().split())
+    whole = WHOLE_WITH_ZEROS.fullmatch(key)
+    return whole[1] if whole else key
 
 
 def as_number(value: Value) -> float | None:

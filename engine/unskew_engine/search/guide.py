@@ -1,0 +1,72 @@
+"""Quick estimates that steer a search. They never become a reported effect."""
+
+from math import ceil, floor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unskew_engine.arrays import Bits, Floats, Ints
+from unskew_engine.fairness.gauge import Change, Gauge
+from unskew_engine.fairness.question import Question
+from unskew_engine.models.families import make_model
+from unskew_engine.numerics.threads import batches, in_parallel
+from unskew_engine.options import ExplainOptions
+from unskew_engine.search.space import PatternSpace, RowSets
+
+# A sample this large ranks patterns as well as the whole table does, at a fixed cost.
+MOST_GUIDE_ROWS = 60_000
+CELLS_PER_BATCH = 1 << 20
+
+
+class Guide:
+    def __init__(self, question: Question, options: ExplainOptions) -> None:
+        model, training = question.model, question.model.training
+        self.is_sample = training.table.rows > MOST_GUIDE_ROWS
+        if self.is_sample:
+            model = make_model(training.sample(MOST_GUIDE_ROWS, options.seed), model.device)
+        rows = question.search.rows.sample(MOST_GUIDE_ROWS, options.seed)
+        self._view = model.view(rows.table)
+        self._gauge = Gauge(rows, self._view.scores, training.recipe.threshold, options)
+
+        self.training = model.training
+        table, distinct = self.training.table, self.training.distinct
+        self.row_range = row_range(table.rows, options)
+        columns = training.readable + [training.label] * options.use_label
+        self.space = PatternSpace(
+            table, training.table, columns, self.row_range[0], options.max_predicates
+        )
+        self.rows = RowSets(self.space, table)
+        self.distinct_rows = RowSets(self.space, distinct.table)
+        self._evaluation_rows = RowSets(self.space, rows.table)
+        self._weights = self._view.scores.new_tensor(distinct.weights[:, None]).float()
+
+    def row_effects(self) -> Floats:
+        """Each distinct row's first-order change in the gap, as a share of the gap."""
+        influence = self._view.row_influence(self._gauge.gap_gradient())
+        return np.bincount(self.training.distinct.index, influence) / (self._gauge.gap or 1)
+
+    def estimate(self, patterns: Ints) -> Change:
+        def estimate_batch(part: slice) -> Change:
+            removed = self._indicators(self.distinct_rows.of(patterns[part]), self.distinct_rows)
+            outside = self._indicators(
+                ~self._evaluation_rows.of(patterns[part]), self._evaluation_rows
+            )
+            return self._gauge.change(self._view.estimate(removed.mul_(self._weights)), outside)
+
+        size = CELLS_PER_BATCH // max(self.distinct_rows.rows, self._evaluation_rows.rows, 4096)
+        return Change.joined(in_parallel(estimate_batch, batches(len(patterns), size)))
+
+    def _indicators(self, sets: Bits, rows: RowSets) -> Tensor:
+        """Ones and zeros, shaped [rows, patterns]. Only the packed bits travel to the device."""
+        device = self._weights.device
+        packed = torch.from_numpy(sets.view(np.uint8)).to(device).T.contiguous()
+        shifts = torch.arange(8, dtype=torch.uint8, device=device)[:, None]
+        bits = (packed[:, None, :] >> shifts).bitwise_and_(1)
+        return bits.reshape(-1, len(sets))[: rows.rows].float()
+
+
+def row_range(rows: int, options: ExplainOptions) -> tuple[int, int]:
+    """The support limits in rows. They are inclusive, whatever rounding does to the product."""
+    fewest = ceil(options.min_support * rows - 1e-9)
+    return max(fewest, 1), floor(options.max_support * rows + 1e-9)

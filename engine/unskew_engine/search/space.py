@@ -1,0 +1,116 @@
+"""The patterns that a search can propose, as arrays of integers.
+
+A condition packs a column number (from 1), a first bin and a last bin. A pattern is a row of
+conditions in descending order, padded with zeros.
+"""
+
+import numpy as np
+
+from unskew_engine.arrays import Bits, Ints, Mask
+from unskew_engine.options import Predicate
+from unskew_engine.search.bins import Bins, CategoryBins, NumberBins
+from unskew_engine.tables.predicates import Pattern
+from unskew_engine.tables.table import Table
+
+COARSE_QUANTILES = 8
+
+
+def pack(column: Ints | int, first: Ints | int, last: Ints | int) -> Ints:
+    return np.asarray((np.int64(column) + 1) << 16 | np.int64(first) << 8 | last, dtype=np.int32)
+
+
+def unpack(conditions: Ints) -> tuple[Ints, Ints, Ints]:
+    """Column, first bin and last bin. Padding has column -1."""
+    return (conditions >> 16) - 1, conditions >> 8 & 255, conditions & 255
+
+
+def in_order(patterns: Ints) -> Ints:
+    return -np.sort(-patterns, axis=1)
+
+
+def lengths(patterns: Ints) -> Ints:
+    counts: Ints = np.count_nonzero(patterns, axis=1)
+    return counts
+
+
+class PatternSpace:
+    def __init__(
+        self, sample: Table, whole: Table, columns: list[str], min_rows: int, width: int
+    ) -> None:
+        self.width = width
+        self.bins: list[Bins] = [
+            NumberBins.fit(sample[name], whole[name])
+            if sample[name].is_numeric
+            else CategoryBins.fit(sample[name], min_rows)
+            for name in columns
+        ]
+        self.value_bins = np.array([bins.count for bins in self.bins])
+        self.is_numeric = np.array([isinstance(bins, NumberBins) for bins in self.bins])
+
+    def bins_of(self, table: Table) -> Ints:
+        """Shaped [columns, rows]."""
+        return np.stack(
+            [
+                bins.of(column)
+                if (column := table.find(bins.column.name))
+                else np.full(table.rows, bins.unmatched, dtype=np.uint8)
+                for bins in self.bins
+            ]
+        )
+
+    def conditions(self, quantiles: int = COARSE_QUANTILES) -> Ints:
+        """Every category, threshold, range and missing value, with numbers cut that finely."""
+        packed = []
+        for column, bins in enumerate(self.bins):
+            starts = bins.coarse_starts(quantiles)
+            first, last = bins.runs(len(starts)).T
+            packed.append(pack(column, starts[first], starts[last + 1] - 1))
+        return np.concatenate(packed)
+
+    def padded(self, conditions: Ints) -> Ints:
+        """Patterns from rows of conditions."""
+        return in_order(np.pad(conditions, ((0, 0), (0, self.width - conditions.shape[1]))))
+
+    def predicates(self, pattern: Ints) -> Pattern:
+        predicates: list[Predicate] = []
+        for column, first, last in zip(*unpack(pattern[pattern > 0][::-1]), strict=True):
+            bins = self.bins[column]
+            if first == bins.missing:
+                predicates.append(Predicate(column=bins.column.name, op="missing"))
+            else:
+                predicates += bins.predicates(first, last)
+        return tuple(predicates)
+
+
+class RowSets:
+    """The rows of one table that patterns cover, one bit per row."""
+
+    def __init__(self, space: PatternSpace, table: Table) -> None:
+        self.rows = table.rows
+        self.bins = space.bins_of(table)
+        # Per column and bin, the rows below that bin. The first two are for padding.
+        sets = [to_bits(np.array([[False], [True]]).repeat(table.rows, axis=1))]
+        for bins, count in zip(self.bins, space.value_bins, strict=True):
+            sets.append(to_bits(bins < np.arange(count + 2, dtype=np.uint8)[:, None]))
+        self._below = np.concatenate(sets)
+        self._offsets = np.cumsum([0, *map(len, sets)])
+
+    def of(self, patterns: Ints) -> Bits:
+        conditions, places = np.unique(patterns, return_inverse=True)
+        column, first, last = unpack(conditions)
+        offset = self._offsets[column + 1]
+        sets = self._below[offset + last + 1] & ~self._below[offset + first]
+        covered: Bits = sets[places[:, 0]]
+        for place in places.T[1 : np.max(lengths(patterns), initial=1)]:
+            covered &= sets[place]
+        return covered
+
+
+def to_bits(masks: Mask) -> Bits:
+    packed = np.packbits(masks, axis=1, bitorder="little")
+    return np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8))).view(np.uint64)
+
+
+def count_rows(sets: Bits) -> Ints:
+    counts: Ints = np.bitwise_count(sets).sum(axis=-1, dtype=np.int32)
+    return counts

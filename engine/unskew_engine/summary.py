@@ -1,0 +1,77 @@
+"""Say what was found in plain words, doubts first."""
+
+from unskew_engine.evaluation import group_text
+from unskew_engine.fairness.metrics import METRICS, PRIVILEGED, PROTECTED
+from unskew_engine.fairness.question import Question
+from unskew_engine.results import Explanation, GapResult, Notice
+
+
+def gap_result(question: Question, finding: str) -> GapResult:
+    doubts = _doubts(question)
+    training, options = question.model.training, question.options
+    warnings = [
+        *doubts,
+        *training.notices,
+        *question.model.notices(),
+        *question.overall.rows.notices(training),
+    ]
+    if not options.holdout:
+        message = "Effects were measured on the rows that chose them, so they are likely too high."
+        warnings.append(Notice(code="not_held_out", message=message))
+    sentences = [doubt.message for doubt in doubts] + [_gap_sentence(question), finding]
+    return GapResult(
+        summary=" ".join(sentences),
+        metric=options.metric,
+        basis=options.basis,
+        gap=question.gap,
+        gap_interval=question.gap_interval,
+        gap_exceeds_noise=question.gap_exceeds_noise,
+        accuracy=question.overall.accuracy(question.overall.scores)[0],
+        groups=question.groups(),
+        warnings=warnings,
+    )
+
+
+def explanations_summary(explanations: list[Explanation]) -> str:
+    if not explanations:
+        return "No pattern within the limits shrinks it."
+    best = next((each for each in explanations if each.confirmed is not False), None)
+    if best is None:
+        return "No pattern was confirmed as a cause on held-out rows."
+    low, high = best.responsibility_interval
+    check = f"95% interval {low:.0%} to {high:.0%}" if best.confirmed else "not checked on new rows"
+    return (
+        f"Retraining without the rows where {best.text} ({best.support:.1%} of rows) removes "
+        f"{best.responsibility:.0%} of the gap ({check})."
+    )
+
+
+def _doubts(question: Question) -> list[Notice]:
+    low, high = question.gap_interval
+    doubts = {}
+    if low <= 0 <= high:
+        doubts["gap_within_noise"] = "There may be no gap: its 95% interval includes zero."
+    elif not question.gap_exceeds_noise:
+        doubts["gap_within_noise"] = (
+            "The gap may be noise: another sample of training rows could have removed it."
+        )
+    if question.gap < 0:
+        doubts["gap_favors_protected"] = (
+            "The gap favours the protected group, not the privileged one."
+        )
+    return [Notice(code=code, message=message) for code, message in doubts.items()]
+
+
+def _gap_sentence(question: Question) -> str:
+    options, gauge = question.options, question.overall
+    rates = {
+        rate.words: rate.of(gauge.predicted, gauge.weight)[:, 0] for rate in METRICS[options.metric]
+    }
+    words = max(rates, key=lambda words: abs(rates[words][PRIVILEGED] - rates[words][PROTECTED]))
+    privileged, protected = rates[words]
+    basis = "" if gauge.on_decisions else ", by predicted probability,"
+    return (
+        f"The {words}{basis} is {privileged:.1%} for {group_text(PRIVILEGED, options)} and "
+        f"{protected:.1%} for {group_text(PROTECTED, options)}, a gap of "
+        f"{abs(question.gap) * 100:.1f} points."
+    )
