@@ -110,7 +110,9 @@ class EvaluationSet:
                 if np.isin(outcomes, rate.outcomes).any():
                     continue
                 if field:
-                    message = f"has too few {rate.population} to split. Add rows or set holdout to 0"
+                    message = (
+                        f"has too few {rate.population} to split. Add rows or set holdout to 0"
+                    )
                 else:
                     message = f"has no {rate.population}. Choose other groups or another metric"
                 raise InputError(

@@ -34,7 +34,7 @@ class TableSpec(Options):
     """Column types, for example `categorical` for integer codes."""
     missing: list[Text] = []
     """Cell values that mean missing in every column, besides the empty cell."""
-    separator: Annotated[str, Field(pattern=r'^[\t -!#-~]$')] | None = None
+    separator: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
     decimal: DecimalMark | None = None
     skip_rows: Annotated[int, Field(ge=0, le=1000)] | None = None
     """Lines above the header."""

@@ -29,6 +29,7 @@ def gap_result(question: Question, finding: str) -> GapResult:
         accuracy=question.overall.accuracy(question.overall.scores)[0],
         groups=question.groups(),
         warnings=warnings,
+        provenance={"device": question.model.device.type},
     )
 
 

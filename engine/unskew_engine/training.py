@@ -73,7 +73,7 @@ class TrainingSet:
         index = _number_distinct_rows(table)
         representative = np.empty(index.max() + 1, dtype=np.intp)
         representative[index] = np.arange(table.rows)
-        weights = np.bincount(index, self.weights)
+        weights = np.bincount(index, self.weights).astype(np.float64)
         return DistinctRows(
             table.take(representative), self.favorable[representative], weights, index
         )

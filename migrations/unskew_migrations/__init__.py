@@ -1,1 +1,1 @@
-"""x"""
+"""Alembic migrations. `unskew_store.database.migrate` runs them."""

@@ -1,1 +1,16 @@
-"""x"""
+"""Unskew's Python client and command line."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from unskew.client import Client, UnskewError
+
+__all__ = ["Client", "UnskewError"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `unskew --help` does not wait for pandas.
+    if name in __all__:
+        return getattr(import_module("unskew.client"), name)
+    raise AttributeError(f"module 'unskew' has no attribute {name!r}")

@@ -1,1 +1,1 @@
-"""x"""
+"""The HTTP API, one module per resource. It never imports torch."""

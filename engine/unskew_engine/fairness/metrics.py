@@ -27,10 +27,12 @@ class Rate:
     def of(self, predicted: Floats, weight: Floats) -> Floats:
         """NaN where it is undefined."""
         chosen = predicted[list(self.outcomes)].sum(axis=0)
+        everyone = weight[list(self.outcomes)].sum(axis=0)
         with np.errstate(invalid="ignore", divide="ignore"):
-            if self.among_predicted:
-                return np.divide(predicted[FAVORABLE], chosen)
-            return np.divide(chosen, weight[list(self.outcomes)].sum(axis=0))
+            rate: Floats = (
+                predicted[FAVORABLE] / chosen if self.among_predicted else chosen / everyone
+            )
+        return rate
 
 
 FAVORABLE_RATE = Rate(

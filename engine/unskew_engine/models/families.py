@@ -34,6 +34,7 @@ def describe(model: Model) -> FitResult:
         parameters=model.parameter_count,
         train_accuracy=rows.weights[correct].sum() / rows.weights.sum(),
         warnings=training.notices + model.notices(),
+        provenance={"device": model.device.type},
     )
 
 

@@ -36,7 +36,9 @@ def stored_parameters(design: Matrix) -> Tensor:
     return torch.from_numpy(np.sort(most_used)).to(design.device)
 
 
-def stored_hessian(design: Matrix, penalised: Matrix, curvatures: Tensor, penalties: Tensor) -> Tensor:
+def stored_hessian(
+    design: Matrix, penalised: Matrix, curvatures: Tensor, penalties: Tensor
+) -> Tensor:
     """One Hessian, over the `stored_parameters`."""
     if is_small(design):
         upper = DirectSolver(design, penalised).upper_triangles(curvatures, penalties)[0]

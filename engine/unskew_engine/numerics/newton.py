@@ -94,8 +94,15 @@ class Objective:
                 solutions[:, unsolved[solved]] = parameters[:, solved]
                 if solved.all():
                     break
-                unsolved, parameters, unit = unsolved[~solved], parameters[:, ~solved], unit[~solved]
-                weights, penalty = Precisions(weights[precision][:, ~solved]), penalty.select(~solved)
+                unsolved, parameters, unit = (
+                    unsolved[~solved],
+                    parameters[:, ~solved],
+                    unit[~solved],
+                )
+                weights, penalty = (
+                    Precisions(weights[precision][:, ~solved]),
+                    penalty.select(~solved),
+                )
         return solutions
 
     def _step(

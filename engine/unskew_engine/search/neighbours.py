@@ -22,7 +22,7 @@ def shortened(space: PatternSpace, pattern: Ints) -> Ints:
 
 def moved(space: PatternSpace, pattern: Ints) -> Ints:
     """Move one threshold by a few fine bins."""
-    edits = [np.zeros((0, len(pattern)), dtype=np.int32)]
+    edits: list[Ints] = [np.zeros((0, len(pattern)), dtype=np.int32)]
     for place, column, first, last in _number_conditions(space, pattern):
         top = space.value_bins[column] - 1
         firsts = np.append(first + THRESHOLD_MOVES, np.full_like(THRESHOLD_MOVES, first))

@@ -67,7 +67,7 @@ class Pool:
         patterns = np.unique(patterns, axis=0)
         known = (patterns[:, None] == self.patterns).all(axis=2).any(axis=1)
         self._append(patterns[~known], self.guide.rows.of(patterns[~known]))
-        return (patterns[:, None] == self.patterns).all(axis=2).argmax(axis=1)
+        return np.nonzero((patterns[:, None] == self.patterns).all(axis=2))[1]
 
     def best(self, among: Mask) -> Ints:
         """Those that shrink the gap, best first, and the shorter of two equals first."""
@@ -112,7 +112,7 @@ def similarity(sets: Bits, other: Bits) -> Floats:
 def varied(sets: Bits, ranked: Ints, count: int, most_similar: float) -> Ints:
     """The first of `ranked` that differ from those before them, judged on a slice of the rows."""
     sketches = sets[ranked, :: max(sets.shape[1] // SKETCH_WORDS, 1)]
-    picks = []
+    picks: list[int] = []
     while len(ranked) and len(picks) < count:
         picks.append(ranked[0])
         differs = similarity(sketches[1:], sketches[0]) <= most_similar

@@ -41,9 +41,10 @@ def sweep(
     """
     grid = _Grid(space, bins, counts, row_range[0])
     totals = np.column_stack([counts, effects])
-    patterns, values = [np.zeros((0, space.width), np.int32)], [np.zeros(0)]
+    patterns: list[Ints] = [np.zeros((0, space.width), np.int32)]
+    values: list[Floats] = [np.zeros(0)]
     scored, complete = 0, True
-    ranked = np.zeros((1, 0), dtype=np.int64)
+    ranked: Ints = np.zeros((1, 0), dtype=np.int64)
     for depth in range(1, min(space.width, len(grid.columns)) + 1):
         sets = grid.column_sets(ranked)
         complete &= len(sets) == comb(len(grid.columns), depth)
@@ -78,10 +79,8 @@ class _Grid:
             rows = below[last[own] + 1] - below[first[own]]
             useful[own] = (rows >= min_rows) & ((rows < below[-1]) | (space.width == 1))
             # Bins past the last useful one are all alike to the sweep.
-            np.minimum(
-                self.bins[place], runs[own & useful].max(initial=0) + 1, out=self.bins[place],
-                casting="unsafe",
-            )  # fmt: skip
+            rest = int(runs[own & useful].max(initial=0)) + 1
+            self.bins[place] = np.minimum(self.bins[place], rest)
         self.conditions, self.runs = conditions[useful], runs[useful]
         self.sizes = self.bins.max(axis=1).astype(np.int64) + 1
         self.offsets = np.searchsorted(column[useful], np.arange(len(bins) + 1))

@@ -70,7 +70,7 @@ def _find_layout(lines: list[str], spec: TableSpec) -> Layout:
 
 def _is_header(cells: list[str], width: int) -> bool:
     filled = sum(bool(cell.strip()) for cell in cells)
-    return not cells[0].startswith("# ") and (filled > width / 2 or filled >= 3 <= len(cells) == width)
+    return filled > width / 2 or (filled >= 3 and len(cells) == width)
 
 
 def _filled_rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:

@@ -80,7 +80,9 @@ def _typed_table(raw: pa.Table, header: list[str], spec: TableSpec, comma_separa
         for column in stored
     ]
     # A separator at the end of each line leaves a column with no name and no values.
-    kept = [c for c, name in zip(columns, header, strict=True) if name.strip() or not c.missing.all()]
+    kept = [
+        c for c, name in zip(columns, header, strict=True) if name.strip() or not c.missing.all()
+    ]
     if not kept:
         raise InputError("The file has no columns.")
     return Table(kept)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.errors import InputError, quoted, suggestion
 from unskew_engine.options import ColumnType
-from unskew_engine.results import ColumnProfile
+from unskew_engine.results import ColumnProfile, TableProfile
 from unskew_engine.tables.values import Value, key_of, plain_number
 
 MISSING = -1
@@ -135,11 +135,12 @@ class Table:
     def replacing(self, columns: Iterable[Column]) -> "Table":
         return Table((self._columns | {column.name: column for column in columns}).values())
 
-    def profile(self) -> list[ColumnProfile]:
-        return [
+    def profile(self) -> TableProfile:
+        columns = [
             ColumnProfile(name=column.name, type=column.type, missing=int(column.missing.sum()))
             for column in self
         ]
+        return TableProfile(rows=self.rows, columns=columns)
 
     def to_arrow(self) -> pa.Table:
         return pa.table({column.name: column.to_arrow() for column in self})

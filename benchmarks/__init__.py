@@ -1,0 +1,1 @@
+"""Timings and comparisons. Run them as modules from the repository root."""

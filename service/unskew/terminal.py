@@ -1,0 +1,89 @@
+"""Show progress and results in a terminal. Users' text is never read as markup or as escapes."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Column, Table
+from sqlalchemy.exc import OperationalError
+
+from unskew.client import OnProgress, UnskewError
+from unskew_engine.errors import InputError
+from unskew_engine.results import Effect, ExplainResult, Result
+
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+VERDICTS = {True: "yes", False: "no", None: "not checked"}
+
+out = Console(markup=False, emoji=False, highlight=False)
+
+
+def printable(text: str) -> str:
+    return CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+@contextmanager
+def progress_bar() -> Iterator[OnProgress]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("uploading", total=1)
+        yield lambda job: bar.update(
+            task, completed=job.progress, description=job.stage or job.state
+        )
+
+
+def describe_error(error: Exception) -> str | None:
+    """One line for an error that the user can fix, or None for a fault in Unskew."""
+    match error:
+        case InputError() | UnskewError() | OSError():
+            return printable(str(error))
+        case ValidationError(title="Settings"):
+            return " ".join(
+                f"UNSKEW_{e['loc'][0]}".upper() + f": {e['msg']}." for e in error.errors()
+            )
+        case OperationalError():
+            return f"Cannot use the database. Check UNSKEW_DATABASE_URL. {error.orig}"
+    return None
+
+
+def print_result(result: Result | None) -> None:
+    assert isinstance(result, ExplainResult)
+    out.print(printable(result.summary), end="\n\n")
+    _print_explanations(result)
+    for warning in result.warnings:
+        if warning.message not in result.summary:
+            out.print(printable(f"Note: {warning.message}"))
+
+
+def _print_explanations(result: ExplainResult) -> None:
+    if result.explanations:
+        table = _effects_table("Pattern")
+        for each in result.explanations:
+            table.add_row(each.id, printable(each.text), f"{each.support:.1%}", *_cells(each))
+        out.print(table)
+    if len(result.explanations) > 1 and result.joint_responsibility is not None:
+        out.print(f"Removing all of them together: {result.joint_responsibility:.0%} of the gap.")
+    for skipped in result.skipped:
+        cost = f"costs {skipped.accuracy_drop * 100:.1f} points of accuracy"
+        reason = cost if skipped.reason == "accuracy_drop" else "leaves the gap undefined"
+        out.print(printable(f"Skipped: {skipped.text} ({reason})."))
+    if not result.search_complete:
+        out.print("The table is wide, so the search tried only the most promising patterns.")
+
+
+def _effects_table(subject: str) -> Table:
+    figures = ("Rows", "Gap removed\n(95% interval)", "Accuracy\n(points)", "Confirmed")
+    columns = [Column(heading, justify="right", no_wrap=True) for heading in figures]
+    return Table(
+        "#", Column(subject, overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False
+    )
+
+
+def _cells(effect: Effect) -> tuple[str, str, str]:
+    low, high = effect.responsibility_interval
+    accuracy = effect.measured.accuracy_after - effect.measured.accuracy_before
+    share = f"{effect.responsibility:.0%} ({low * 100:.0f} to {high * 100:.0f})"
+    return share, f"{accuracy * 100:+.1f}", VERDICTS[effect.confirmed]

@@ -1,0 +1,43 @@
+"""Put the API together."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+
+from unskew_service import datasets, health, job_rows, jobs, models
+from unskew_service.problems import answer_errors_with_problems
+from unskew_service.schemas import Problem
+from unskew_service.waiting import Waiters
+from unskew_store.store import Store
+
+
+def create_app(store: Store, alongside: AbstractContextManager[None] | None = None) -> FastAPI:
+    """`alongside` is entered for as long as the API serves."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.store = store
+        app.state.waiters = Waiters()
+        store.queue.listen(app.state.waiters.wake)
+        with alongside or nullcontext():
+            yield
+
+    app = FastAPIOffline(
+        title="Unskew",
+        summary="Find the part of your training data that makes your classifier unfair.",
+        version=version("unskew"),
+        lifespan=lifespan,
+        redoc_url=None,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+        responses={500: {"model": Problem, "description": "A fault in the service"}},
+    )
+    for resource in (datasets, models, jobs, job_rows, health):
+        app.include_router(resource.router)
+    app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
+    answer_errors_with_problems(app)
+    return app

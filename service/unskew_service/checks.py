@@ -1,0 +1,49 @@
+"""Refuse at submission what cannot start, with the checks that the job itself will run."""
+
+from unskew_engine.errors import InputError, quoted, suggestion
+from unskew_engine.evaluation import EvaluationSet
+from unskew_engine.options import GapOptions, Recipe
+from unskew_engine.results import TableProfile
+from unskew_engine.tables.table import Table
+from unskew_engine.tables.values import key_of
+from unskew_engine.training import TrainingSet
+from unskew_store.records import Dataset
+from unskew_store.store import Store
+
+# Of a larger table only the column names are checked here, so that the answer stays quick.
+MOST_CELLS_CHECKED = 10_000_000
+
+
+def check_recipe(store: Store, train: Dataset, recipe: Recipe) -> TrainingSet | None:
+    _check_names(train, "label", [recipe.label])
+    _check_names(train, "features", recipe.features or [])
+    _check_names(train, "weight_column", [recipe.weight_column] if recipe.weight_column else [])
+    table = _load_if_small(store, train)
+    return TrainingSet.of(table, recipe) if table else None
+
+
+def check_question(
+    store: Store, train: Dataset, recipe: Recipe, evaluation: Dataset, options: GapOptions
+) -> None:
+    _check_names(evaluation, "privileged", [each.column for each in options.privileged])
+    _check_names(evaluation, "protected", [each.column for each in options.protected or []])
+    training = check_recipe(store, train, recipe)
+    if training and (table := _load_if_small(store, evaluation)):
+        EvaluationSet.of(table, training, options)
+
+
+def _check_names(dataset: Dataset, field: str, wanted: list[str]) -> None:
+    if not dataset.profile:
+        return
+    names = [column.name for column in TableProfile(**dataset.profile).columns]
+    keys = set(map(key_of, names))
+    for name in wanted:
+        if key_of(name) not in keys:
+            raise InputError(f"There is no column {quoted(name)}. {suggestion(name, names)}", field)
+
+
+def _load_if_small(store: Store, dataset: Dataset) -> Table | None:
+    profile = dataset.profile
+    if profile and profile["rows"] * len(profile["columns"]) <= MOST_CELLS_CHECKED:
+        return Table.load(store.blobs.path("tables", dataset.id))
+    return None

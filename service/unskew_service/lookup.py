@@ -1,0 +1,102 @@
+"""Find, list and number a project's records."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from fastapi import HTTPException, Query
+from sqlalchemy import delete, inspect, select
+from sqlalchemy.orm import Session
+
+from unskew_engine.errors import InputError, quoted
+from unskew_service.access import Access
+from unskew_service.schemas import Page
+from unskew_store import jobs
+from unskew_store.database import upsert
+from unskew_store.records import LastVersion, Owned, Record, Versioned
+
+Found = TypeVar("Found", bound=Owned)
+Input = TypeVar("Input", bound=Versioned)
+Shown = TypeVar("Shown")
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Cursor = Annotated[str | None, Query(pattern=r"^[a-z]+_[0-9a-f]{26}$")]
+NAME_AND_VERSION = re.compile(r"(.+)@(latest|[0-9]{1,9})")
+
+
+def get(caller: Access, kind: type[Found], reference: str) -> Found:
+    if found := _find(caller, kind, reference):
+        return found
+    raise HTTPException(404, _not_found(kind, reference))
+
+
+def get_input(caller: Access, kind: type[Input], reference: str, field: str) -> Input:
+    """A dataset or model that a request names. It may still be pending."""
+    if not (found := _find(caller, kind, reference)):
+        raise InputError(_not_found(kind, reference), field)
+    if found.error:
+        raise InputError(f"{found.id} is not usable: {found.error['detail']}", field)
+    return found
+
+
+def newest_first(
+    caller: Access,
+    kind: type[Found],
+    show: Callable[[Found], Shown],
+    cursor: str | None,
+    limit: int,
+    /,
+    **filters: str | None,
+) -> Page[Shown]:
+    given = {name: value for name, value in filters.items() if value is not None}
+    query = select(kind).filter_by(project=caller.project, **given).order_by(kind.id.desc())
+    with caller.store.transaction() as session:
+        query = query.where(kind.id < cursor) if cursor else query
+        found = session.scalars(query.limit(limit + 1)).all()
+    next_cursor = found[limit - 1].id if len(found) > limit else None
+    return Page(items=[show(record) for record in found[:limit]], next_cursor=next_cursor)
+
+
+def add_version(session: Session, resource: Versioned) -> None:
+    key = {"project": resource.project, "resource": resource.__tablename__, "name": resource.name}
+    first = upsert(session, LastVersion).values(**key, version=1)
+    counted = first.on_conflict_do_update(
+        index_elements=list(key), set_={"version": LastVersion.version + 1}
+    )
+    resource.version = session.scalars(counted.returning(LastVersion.version)).one()
+    session.add(resource)
+    session.flush()
+
+
+def delete_unused(session: Session, resource: Versioned) -> None:
+    if active := jobs.active_with(session, resource):
+        detail = f"Unfinished jobs use this: {', '.join(active)}. Wait for them or cancel them."
+        raise HTTPException(409, detail)
+    kind = type(resource)
+    session.execute(delete(kind).where(kind.id == resource.id))
+
+
+def fields_of(record: Record) -> dict[str, Any]:
+    return {column.key: getattr(record, column.key) for column in inspect(type(record)).columns}
+
+
+def _find(caller: Access, kind: type[Found], reference: str) -> Found | None:
+    if "\0" in reference:
+        return None
+    query = select(kind).filter_by(project=caller.project)
+    if issubclass(kind, Versioned) and (named := NAME_AND_VERSION.fullmatch(reference)):
+        name, version = named.groups()
+        wanted = kind.state != "failed" if version == "latest" else kind.version == int(version)
+        query = query.where(kind.name == name, wanted).order_by(kind.version.desc())
+    else:
+        query = query.filter_by(id=reference)
+    with caller.store.transaction() as session:
+        return session.scalar(query.limit(1))
+
+
+def _not_found(kind: type[Owned], reference: str) -> str:
+    names = "Give an id, name@latest or name@3. " if issubclass(kind, Versioned) else ""
+    return (
+        f"This project has no {kind.__name__.lower()} {quoted(reference)}. "
+        f"{names}GET /v1/{kind.__tablename__} lists them."
+    )

@@ -1,0 +1,142 @@
+"""Request and response bodies. The client uses these too, so FastAPI is not imported here."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import ConfigDict, Field
+
+from unskew_engine.options import Device, ExplainOptions, Options, Recipe, TableSpec, Text
+from unskew_engine.results import (
+    ColumnProfile,
+    ExplainResult,
+    FitResult,
+    Notice,
+    Result,
+    TableProfile,
+)
+from unskew_service import examples
+
+Item = TypeVar("Item")
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^@/\x00-\x1f]+$")]
+JobKind = Literal["read", "fit", "explain"]
+Reference = Annotated[Text, Field(description="An id, `name@latest` or `name@3`.")]
+
+
+def _shown_as(example: dict[str, Any]) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [example]})
+
+
+class FieldError(Result):
+    field: str
+    message: str
+
+
+class Failure(Result):
+    code: str
+    detail: str
+    """The cause, and how to fix it."""
+    field: str | None = None
+
+
+class Problem(Failure):
+    """An RFC 9457 problem document."""
+
+    model_config = _shown_as(examples.PROBLEM)
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    errors: list[FieldError] = []
+
+
+class Page(Result, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None
+    """Pass this as `cursor` for the next page. Null on the last."""
+
+
+class Resource(Result):
+    id: str
+    name: str
+    version: int
+    state: Literal["pending", "ready", "failed"]
+    job_id: str | None
+    """The job that makes it ready."""
+    error: Failure | None
+    created_at: datetime
+
+
+class Dataset(Resource):
+    model_config = _shown_as(examples.DATASET)
+
+    sha256: str
+    """Of the uploaded file."""
+    spec: TableSpec
+    rows: int | None = None
+    columns: list[ColumnProfile] = []
+
+
+class ModelRequest(Recipe):
+    model_config = _shown_as(examples.MODEL_REQUEST)
+
+    train_dataset_id: Reference
+    name: Name | None = None
+    """By default the dataset's name and the kind."""
+    device: Device = "auto"
+
+
+class Model(Resource, Recipe):
+    model_config = ConfigDict(extra="ignore") | _shown_as(examples.MODEL)
+
+    train_dataset_id: str
+    parameters: int | None = None
+    train_accuracy: float | None = None
+    warnings: list[Notice] = []
+
+
+class JobInputs(Options):
+    model_id: Reference
+    eval_dataset_id: Reference
+    device: Device = "auto"
+
+
+class ExplainRequest(ExplainOptions, JobInputs):
+    model_config = _shown_as(examples.EXPLAIN_REQUEST)
+
+    kind: Literal["explain"]
+
+
+JobRequest = ExplainRequest
+
+
+class Job(Result):
+    model_config = _shown_as(examples.JOB)
+
+    id: str
+    kind: JobKind
+    state: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    progress: float
+    """From 0 to 1."""
+    stage: str | None
+    request: dict[str, Any]
+    """With defaults filled in, and names resolved to ids."""
+    error: Failure | None
+    result: ExplainResult | FitResult | TableProfile | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+class RowInfluence(Result):
+    row: int
+    """The position in the training dataset's content, from 0."""
+    influence: float
+    """To first order, the change in the gap if this row were removed."""
+
+
+class Health(Result):
+    status: Literal["ok"] = "ok"

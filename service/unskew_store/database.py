@@ -1,0 +1,61 @@
+"""Connect to SQLite or Postgres, and cover the few places where they differ."""
+
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import URL, ColumnElement, Double, Engine, create_engine, event, func, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from unskew_store.records import Record
+from unskew_store.settings import Settings
+
+MIGRATION_LOCK = 0x756E736B6577
+
+
+def connect(settings: Settings) -> Engine:
+    local = URL.create("sqlite", database=str(settings.home / "unskew.db"))
+    url = make_url(settings.database_url or local)
+    # Parameters can hold users' values, so keep them out of error messages and logs.
+    if url.get_backend_name() != "sqlite":
+        return create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            hide_parameters=True,
+            pool_pre_ping=True,
+            connect_args={"connect_timeout": 5},
+        )
+    engine = create_engine(url, hide_parameters=True, connect_args={"timeout": 30})
+    event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def migrate(engine: Engine) -> None:
+    """Bring the schema up to date. Processes that start together take turns."""
+    config = Config()
+    config.set_main_option("script_location", "unskew_migrations:.")
+    with engine.begin() as connection:
+        if engine.name == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.execute(func.pg_advisory_xact_lock(MIGRATION_LOCK).select())
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")
+
+
+def clock(session: Session) -> ColumnElement[float]:
+    """Seconds since 1970. Workers' clocks may disagree, so leases use the database's."""
+    if session.get_bind().dialect.name == "sqlite":
+        return (func.julianday("now", type_=Double) - 2440587.5) * 86400
+    return func.date_part("epoch", func.clock_timestamp(), type_=Double)
+
+
+def upsert(session: Session, record: type[Record]) -> sqlite.Insert | postgresql.Insert:
+    dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
+    statement: sqlite.Insert | postgresql.Insert = dialect.insert(record)
+    return statement
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA foreign_keys = ON")

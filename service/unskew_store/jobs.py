@@ -1,0 +1,173 @@
+"""The life of a job. Every change of state is one conditional UPDATE.
+
+queued -> running -> succeeded, failed or cancelled. A running job goes back to queued when its
+lease expires, its worker stops or its process crashes.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, exists, func, select, update
+from sqlalchemy.orm import Session, aliased
+
+from unskew_store.database import clock
+from unskew_store.records import (
+    ACTIVE_STATES,
+    Dataset,
+    Document,
+    Job,
+    JobInput,
+    JobState,
+    Model,
+    Versioned,
+    new_id,
+    now,
+)
+from unskew_store.store import Store
+
+# Counted apart, so that restarts of workers do not use up a healthy job's tries.
+MOST_CRASHES = 3
+MOST_LOST_LEASES = 10
+
+
+def failure(code: str, detail: str, field: str | None = None) -> Document:
+    return {"code": code, "detail": detail, "field": field}
+
+
+def add(
+    session: Session, project: str, kind: str, request: Document, inputs: Sequence[Versioned]
+) -> Job:
+    """The caller commits, and only then announces the work."""
+    job = Job(id=new_id("job"), project=project, kind=kind, request=request)
+    session.add(job)
+    session.flush()
+    for resource in set(inputs):
+        session.add(
+            JobInput(job_id=job.id, resource_id=resource.id, awaited_job_id=resource.job_id)
+        )
+    return job
+
+
+def active_with(session: Session, resource: Versioned) -> list[str]:
+    """The unfinished jobs that read or make a resource."""
+    readers = select(JobInput.job_id).filter_by(resource_id=resource.id)
+    involved = Job.id.in_(readers) | (Job.id == resource.job_id)
+    return list(session.scalars(select(Job.id).where(Job.state.in_(ACTIVE_STATES), involved)))
+
+
+def claim_next(store: Store) -> Job | None:
+    with store.transaction() as session:
+        oldest = select(Job.id).where(_is_ready()).order_by(Job.id).limit(1)
+        oldest = oldest.with_for_update(skip_locked=True, of=Job).correlate(None)
+        return session.scalar(
+            update(Job)
+            .where(Job.id == oldest.scalar_subquery(), Job.state == "queued")
+            .values(
+                state="running",
+                attempt=Job.attempt + 1,
+                lease_expires=clock(session) + store.settings.lease_seconds,
+                started_at=now(),
+            )
+            .returning(Job)
+        )
+
+
+def renew(store: Store, job: Job, progress: float, stage: str | None) -> bool:
+    """False once the job is cancelled or belongs to a later attempt."""
+    with store.transaction() as session:
+        expires = clock(session) + store.settings.lease_seconds
+        values = {"lease_expires": expires, "progress": progress, "stage": stage}
+        return bool(_change(session, _is_held(job), values))
+
+
+def succeed(store: Store, job: Job, result: Document, save: Callable[[Session], None]) -> None:
+    """`save` stores the job's other outputs. It runs only if this attempt still holds the job."""
+    _end(store, _is_held(job), "succeeded", {"result": result, "progress": 1.0}, save)
+
+
+def fail(store: Store, job: Job, error: Document) -> None:
+    _end(store, _is_held(job), "failed", {"error": error})
+
+
+def cancel(store: Store, job_id: str) -> None:
+    _end(store, and_(Job.id == job_id, Job.state.in_(ACTIVE_STATES)), "cancelled", {})
+
+
+def release(store: Store, job: Job) -> None:
+    _requeue(store, _is_held(job), {})
+
+
+def retry_after_crash(store: Store, job: Job, error: Document) -> None:
+    if job.crashes + 1 < MOST_CRASHES:
+        _requeue(store, _is_held(job), {"crashes": Job.crashes + 1})
+    else:
+        fail(store, job, error)
+
+
+def sweep(store: Store) -> None:
+    """Take back the jobs of dead workers, and announce jobs whose message was lost."""
+    with store.transaction() as session:
+        expired = and_(Job.state == "running", Job.lease_expires < clock(session))
+    error = failure("workers_lost", f"{MOST_LOST_LEASES} workers died while running this job.")
+    _end(store, expired & (Job.lost_leases + 1 >= MOST_LOST_LEASES), "failed", {"error": error})
+    _requeue(store, expired, {"lost_leases": Job.lost_leases + 1})
+    store.queue.announce_work(_count_ready(store) - store.queue.announced())
+
+
+def _is_held(job: Job) -> ColumnElement[bool]:
+    return and_(Job.id == job.id, Job.state == "running", Job.attempt == job.attempt)
+
+
+def _is_ready() -> ColumnElement[bool]:
+    awaited = aliased(Job)
+    is_waiting = exists().where(
+        JobInput.job_id == Job.id,
+        JobInput.awaited_job_id == awaited.id,
+        awaited.state.in_(ACTIVE_STATES),
+    )
+    return and_(Job.state == "queued", ~is_waiting)
+
+
+def _count_ready(store: Store, *conditions: ColumnElement[bool]) -> int:
+    with store.transaction() as session:
+        return session.scalar(select(func.count(Job.id)).where(_is_ready(), *conditions)) or 0
+
+
+def _change(session: Session, which: ColumnElement[bool], values: dict[str, Any]) -> list[str]:
+    statement = update(Job).where(which).values(values).returning(Job.id)
+    return list(session.scalars(statement, execution_options={"synchronize_session": False}))
+
+
+def _requeue(store: Store, which: ColumnElement[bool], values: dict[str, Any]) -> None:
+    with store.transaction() as session:
+        requeued = _change(session, which, values | {"state": "queued", "stage": None})
+    store.queue.announce_work(len(requeued))
+
+
+def _end(
+    store: Store,
+    which: ColumnElement[bool],
+    state: JobState,
+    values: dict[str, Any],
+    save: Callable[[Session], None] | None = None,
+) -> None:
+    """End jobs, and settle the datasets and models that they were making, in one transaction."""
+    with store.transaction() as session:
+        ended = _change(
+            session, which, values | {"state": state, "stage": None, "finished_at": now()}
+        )
+        if not ended:
+            return
+        error = values.get("error") or failure("cancelled", "Its job was cancelled.")
+        settled = {"state": "ready"} if save else {"state": "failed", "error": error}
+        if save:
+            save(session)
+        session.execute(update(Model).where(Model.job_id.in_(ended)).values(settled))
+        read = update(Dataset).where(Dataset.job_id.in_(ended)).values(settled)
+        uploads = session.scalars(read.returning(Dataset.id)).all()
+    for dataset_id in uploads:
+        store.blobs.delete("uploads", dataset_id)
+    for job_id in ended:
+        store.queue.announce_change(job_id)
+    waiting = select(JobInput.job_id).where(JobInput.awaited_job_id.in_(ended)).correlate(None)
+    store.queue.announce_work(_count_ready(store, Job.id.in_(waiting)))

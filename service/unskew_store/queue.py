@@ -1,0 +1,107 @@
+"""Wake-up calls: "there is work" for workers, and "this job changed" for waiting requests.
+
+The database row is the truth. A lost call only costs time, because everyone also polls.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from redis import Redis, RedisError
+
+if TYPE_CHECKING:
+    from celery import Celery
+
+RUN_NEXT_JOB = "unskew.run_next_job"
+QUEUE = "unskew:work"
+CHANGES = "unskew:changes"
+SOCKET_TIMEOUTS = {"socket_timeout": 5, "socket_connect_timeout": 2}
+
+log = logging.getLogger(__name__)
+Listener = Callable[[str], None]
+
+
+class LocalQueue:
+    """For one process that serves requests and runs jobs."""
+
+    def __init__(self) -> None:
+        self.work = threading.Event()
+        self._listeners: list[Listener] = []
+
+    def announce_work(self, jobs: int = 1) -> None:
+        if jobs > 0:
+            self.work.set()
+
+    def announced(self) -> int:
+        return int(self.work.is_set())
+
+    def announce_change(self, job_id: str) -> None:
+        for listener in self._listeners:
+            listener(job_id)
+
+    def listen(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+
+class CeleryQueue:
+    def __init__(self, url: str, redis: Redis) -> None:
+        self.celery = _celery_app(url)
+        self._redis = redis
+
+    def announce_work(self, jobs: int = 1) -> None:
+        from kombu.exceptions import OperationalError
+
+        try:
+            # Celery would retry a dead broker for seconds while a request waits.
+            self._redis.ping()
+            for _ in range(jobs):
+                self.celery.send_task(RUN_NEXT_JOB, retry=False)
+        except (RedisError, OperationalError) as error:
+            log.warning("Could not reach Redis (%s). The sweeper will announce the job.", error)
+
+    def announced(self) -> int:
+        return int(self._redis.llen(QUEUE))
+
+    def announce_change(self, job_id: str) -> None:
+        try:
+            self._redis.publish(CHANGES, job_id)
+        except RedisError as error:
+            log.warning("Could not reach Redis (%s). Waiting requests will poll.", error)
+
+    def listen(self, listener: Listener) -> None:
+        threading.Thread(target=self._relay, args=[listener], daemon=True).start()
+
+    def _relay(self, listener: Listener) -> None:
+        while True:
+            try:
+                with self._redis.pubsub(ignore_subscribe_messages=True) as changes:
+                    changes.subscribe(CHANGES)
+                    while True:
+                        if message := changes.get_message(timeout=1):
+                            listener(message["data"].decode())
+            except RedisError:
+                time.sleep(1)
+
+
+def _celery_app(url: str) -> "Celery":
+    # Imported here so that a local start does not pay for it.
+    from celery import Celery
+
+    app = Celery("unskew", broker=url, set_as_current=False)
+    app.conf.update(
+        task_default_queue=QUEUE,
+        task_serializer="json",
+        accept_content=["json"],
+        task_ignore_result=True,
+        task_acks_late=True,
+        worker_pool="threads",
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options=SOCKET_TIMEOUTS,
+    )
+    return app

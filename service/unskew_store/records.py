@@ -1,0 +1,170 @@
+"""The database tables. A change here needs a migration in `unskew_migrations`."""
+
+import secrets
+import time
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    String,
+    TypeDecorator,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+Document = dict[str, Any]
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+ResourceState = Literal["pending", "ready", "failed"]
+ACTIVE_STATES = ("queued", "running")
+
+
+def new_id(prefix: str) -> str:
+    """Ids sort by age, which lets one serve as a cursor."""
+    return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(6)}"
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """SQLite forgets the zone, and Postgres answers in the session's."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+
+
+class Record(DeclarativeBase):
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        Document: JSON(none_as_null=True),
+        datetime: UtcTime,
+        float: Double,
+        JobState: String,
+        ResourceState: String,
+    }
+
+
+class Project(Record):
+    __tablename__ = "projects"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+
+
+class Owned(Record):
+    """Visible to one project only."""
+
+    __abstract__ = True
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project: Mapped[str] = mapped_column(ForeignKey(Project.name), index=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class ApiKey(Owned):
+    __tablename__ = "api_keys"
+
+    digest: Mapped[str] = mapped_column(unique=True)
+
+
+class Versioned(Owned):
+    """Immutable once ready. `job_id` is the job that makes it ready."""
+
+    __abstract__ = True
+
+    name: Mapped[str]
+    version: Mapped[int]
+    state: Mapped[ResourceState]
+    job_id: Mapped[str | None] = mapped_column(index=True)
+    error: Mapped[Document | None]
+
+
+class Dataset(Versioned):
+    __tablename__ = "datasets"
+    __table_args__ = (UniqueConstraint("project", "name", "version"),)
+
+    spec: Mapped[Document]
+    sha256: Mapped[str]
+    """Of the file as it was uploaded."""
+    profile: Mapped[Document | None]
+
+
+class Model(Versioned):
+    __tablename__ = "models"
+    __table_args__ = (UniqueConstraint("project", "name", "version"),)
+
+    train_dataset_id: Mapped[str] = mapped_column(index=True)
+    recipe: Mapped[Document]
+    fit: Mapped[Document | None]
+
+
+class LastVersion(Record):
+    """Outlives deletions, so that `name@3` never comes to mean something else."""
+
+    __tablename__ = "last_versions"
+
+    project: Mapped[str] = mapped_column(ForeignKey(Project.name), primary_key=True)
+    resource: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[int]
+
+
+class Job(Owned):
+    __tablename__ = "jobs"
+    __table_args__ = (Index("ix_jobs_state", "state", "id"),)
+
+    kind: Mapped[str]
+    request: Mapped[Document]
+    state: Mapped[JobState] = mapped_column(default="queued")
+    progress: Mapped[float] = mapped_column(default=0.0)
+    stage: Mapped[str | None]
+    result: Mapped[Document | None]
+    error: Mapped[Document | None]
+    attempt: Mapped[int] = mapped_column(default=0)
+    """Rises with each claim, and fences the writes of earlier ones."""
+    crashes: Mapped[int] = mapped_column(default=0)
+    lost_leases: Mapped[int] = mapped_column(default=0)
+    lease_expires: Mapped[float | None]
+    """Seconds since 1970 on the database's clock."""
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class JobInput(Record):
+    """A job waits for its inputs' own jobs to end, and keeps its inputs from being deleted."""
+
+    __tablename__ = "job_inputs"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey(Job.id, ondelete="CASCADE"), primary_key=True)
+    resource_id: Mapped[str] = mapped_column(primary_key=True, index=True)
+    awaited_job_id: Mapped[str | None] = mapped_column(index=True)
+
+
+class InfluenceCache(Owned):
+    """A fit's parameters, gradients and Hessian. `id` is a hash of data, recipe and engine."""
+
+    __tablename__ = "influence_caches"
+
+    data_sha256: Mapped[str] = mapped_column(index=True)
+    size: Mapped[int] = mapped_column(BigInteger)
+
+
+class IdempotentReply(Record):
+    __tablename__ = "idempotent_replies"
+
+    project: Mapped[str] = mapped_column(ForeignKey(Project.name), primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    fingerprint: Mapped[str]
+    status: Mapped[int]
+    location: Mapped[str]
+    body: Mapped[Document]
+    created_at: Mapped[datetime] = mapped_column(default=now, index=True)

@@ -1,0 +1,26 @@
+"""Everything that one deployment stores, opened from its settings."""
+
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from sqlalchemy.orm import sessionmaker
+
+from unskew_store.blobs import Blobs
+from unskew_store.database import connect, migrate
+from unskew_store.queue import SOCKET_TIMEOUTS, CeleryQueue, LocalQueue
+from unskew_store.settings import Settings
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.blobs = Blobs(settings.home / "blobs")
+        self.engine = connect(settings)
+        migrate(self.engine)
+        self.transaction = sessionmaker(self.engine, expire_on_commit=False).begin
+        self.redis: Redis | None = None
+        self.queue: LocalQueue | CeleryQueue = LocalQueue()
+        if url := settings.redis_url:
+            self.redis = Redis.from_url(url, retry=Retry(NoBackoff(), 1), **SOCKET_TIMEOUTS)
+            self.queue = CeleryQueue(url, self.redis)

@@ -1,0 +1,40 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from benchmarks import public_data
+from tests.support.deployments import Deployment, postgres_database, redis_server
+from tests.support.requirements import require
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def datasets():
+    require(public_data.FOLDER.is_dir(), "the public datasets are absent: set UNSKEW_DATA")
+    return public_data.DATASETS
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+def deployment(request, tmp_path_factory):
+    """A real `unskew serve`, alone or with Postgres, Redis and a Celery worker."""
+    with Deployment(tmp_path_factory.mktemp(request.param)) as running:
+        if request.param == "postgres":
+            running.use(postgres_database(), redis_server())
+            running.start_worker()
+        running.start_api()
+        yield running
+
+
+@pytest.fixture
+def api(deployment):
+    """HTTP access to a new, empty project."""
+    with deployment.new_project() as project:
+        yield project

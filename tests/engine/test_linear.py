@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import truth
+from tests.support.generated import people
+from tests.support.in_process import ask, fit, table_of
+from unskew_engine.models.families import describe, make_model
+from unskew_engine.numerics import curvature
+
+CONVENTIONS = [{}, {"C": 0.02}, {"C": 1e4}, {"weight_decay": 0.05}]
+
+
+@pytest.fixture(params=["direct", "iterative"])
+def solver(request, monkeypatch):
+    if request.param == "iterative":
+        monkeypatch.setattr(curvature, "MOST_DIRECT_PARAMETERS", 0)
+        monkeypatch.setattr(curvature, "MOST_STORED_PARAMETERS", 6)
+
+
+def predicted(scores):
+    return scores.sigmoid().numpy()
+
+
+@pytest.mark.parametrize("params", CONVENTIONS, ids=str)
+def test_fit_and_retrains_equal_an_independent_pipeline(params, solver):
+    train, test = people(600, 0, holes=0.1), people(300, 1, holes=0.1)
+    test.loc[:20, "age"] = np.nan
+    test.loc[15:40, "job"] = "astronaut"
+    view = fit(train, params=params).view(table_of(test))
+    removals = [
+        train["age"] > 200,
+        train["age"] > 50,
+        train["job"] == "cook",
+        train["income"].isna(),
+        train["income"] < 20_000,
+    ]
+    removed = np.array(removals)
+    expected = np.stack([truth.probabilities(train, test, ~m, params=params) for m in removed], 1)
+    assert predicted(view.scores)[:, 0] == pytest.approx(expected[:, 0], abs=1e-4)
+    assert predicted(view.retrain(removed)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_retrain_without_a_huge_outlier_rescales_its_column(solver):
+    train, test = people(400, 0), people(100, 1)
+    train.loc[0, "income"] = 1e12
+    removed = train["income"].to_numpy() > 1e9
+    scores = fit(train).view(table_of(test)).retrain(removed[None])
+    expected = truth.probabilities(train, test, ~removed)
+    assert predicted(scores)[:, 0] == pytest.approx(expected, abs=1e-4)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 1000), st.sampled_from(CONVENTIONS))
+def test_a_weight_acts_as_repeated_rows(seed, params):
+    train, test = people(150, seed, holes=0.1), table_of(people(50, seed + 1, holes=0.1))
+    weights = np.random.default_rng(seed).integers(0, 4, len(train))
+    repeated = train.loc[train.index.repeat(weights)]
+    by_weight = fit(train.assign(w=weights), weight_column="w", params=params).view(test)
+    by_repeat = fit(repeated, params=params).view(test)
+    assert predicted(by_weight.retrain(train["age"].to_numpy()[None] > 55)) == pytest.approx(
+        predicted(by_repeat.retrain(repeated["age"].to_numpy()[None] > 55)), abs=1e-4
+    )
+
+
+def test_the_newton_estimate_equals_the_dense_formula(solver):
+    train, test, decay = people(500, 0), people(200, 1), 0.01
+    model = fit(train, params={"weight_decay": decay})
+    features = train.drop(columns="y")
+    encoder = truth.encoder().fit(features)
+    x, test_x = (np.c_[encoder.transform(f), np.ones(len(f))] for f in (features, test))
+    p = truth.probabilities(train, train, params={"weight_decay": decay})
+    theta = -x.T @ (p - train["y"].to_numpy()) / (decay * len(x))
+    s = (train["job"] == "nurse").to_numpy()
+    gradient = x[s].T @ (p - train["y"].to_numpy())[s] + s.sum() * decay * theta
+    hessian = x[~s].T @ (x[~s] * (p * (1 - p))[~s, None]) + (~s).sum() * decay * np.eye(len(theta))
+
+    removed = torch.tensor(model.training.remaining_weights(~s[None]))
+    scores = model.view(table_of(test)).estimate(removed).numpy()[:, 0]
+    assert scores == pytest.approx(test_x @ (theta + np.linalg.solve(hessian, gradient)), abs=1e-4)
+
+
+@pytest.mark.parametrize("params", [{}, {"weight_decay": 0.05}], ids=str)
+def test_row_influence_has_the_sign_and_scale_of_leaving_one_row_out(params, solver):
+    train, test = people(2000, 0), people(500, 1)
+    question = ask(fit(train, params=params), test, basis="probability")
+    rows = np.argsort(question.influence)[[0, 1, -2, -1]]
+    privileged = (test["group"] == "a").to_numpy()
+    without = [truth.probabilities(train, test, train.index != row, params=params) for row in rows]
+    changes = [truth.parity_gap(p, privileged, "probability") - question.gap for p in without]
+    assert question.influence[rows] == pytest.approx(changes, rel=0.03)
+
+
+def test_only_the_chosen_features_are_fitted():
+    train, test = people(300, 0), people(100, 1)
+    scores = fit(train, features=["AGE", "job"]).view(table_of(test)).scores
+    expected = truth.probabilities(train[["age", "job", "y"]], test)
+    assert predicted(scores)[:, 0] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_restored_model_does_not_fit_again(monkeypatch):
+    model, test = fit(people(300, 0)), table_of(people(100, 1))
+    monkeypatch.delattr(type(model), "_fit")
+    restored = make_model(model.training, model.device, model.state)
+    assert torch.equal(restored.view(test).scores, model.view(test).scores)
+
+
+def test_degenerate_data_gives_a_finite_fit_and_says_what_is_wrong(solver):
+    train = people(300, 0)
+    train = train.assign(same=5, copy=train["age"], answer=train["y"] * 3, row_id=train.index)
+    model = fit(train, params={"weight_decay": 0})
+    assert model.view(table_of(train)).scores.isfinite().all()
+    warnings = {notice.code: notice.message for notice in describe(model).warnings}
+    assert set(warnings) == {"damping", "label_leak", "columns_left_out"}
+    assert "'answer'" in warnings["label_leak"]
+    assert "'row_id'" in warnings["columns_left_out"]

@@ -1,0 +1,130 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.in_process import read, table_of
+from unskew_engine.errors import InputError
+from unskew_engine.tables.table import Table
+from unskew_engine.tables.writing import csv_chunks
+
+CLEAN = "town,pay,ok\nKöln,1200.5,yes\nBonn,,no\nKöln,-3,yes\n"
+EXPECTED = {"town": ["Köln", "Bonn", "Köln"], "pay": [1200.5, None, -3], "ok": ["yes", "no", "yes"]}
+
+
+def cells(table):
+    return table.to_arrow().to_pydict()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("1200.5", '"$1,200.50"'),
+        CLEAN.replace(",,", ",N/A,"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("-3,yes", "-3,YES "),
+        CLEAN.replace("\nBonn", "\n\n,,\nBonn") + "   \n",
+        "Loans in 2026\n\n" + CLEAN,
+        "Loans in 2026,,\n,,\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        pd.DataFrame(EXPECTED, index=[7, 3, 5]).to_parquet(),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(content):
+    assert cells(read(content)) == EXPECTED
+
+
+def test_words_that_look_like_something_else_stay_as_written():
+    table = read("country,zip,sex,n\nNA,01234,F,1\nNone,98765,F,NA\n?,00001,F,3\n")
+    assert cells(table) == {
+        "country": ["NA", "None", "?"],
+        "zip": ["01234", "98765", "00001"],
+        "sex": ["F", "F", "F"],
+        "n": [1, None, 3],
+    }
+
+
+def test_the_spec_overrides_what_is_detected():
+    spec = {"columns": ["code", "word"], "types": {"CODE": "categorical"}, "missing": ["?"]}
+    table = read("1,?\n2.0,x\n2,x\n2,x\n", **spec)
+    assert cells(table) == {"code": ["1", "2", "2", "2"], "word": [None, "x", "x", "x"]}
+
+
+def test_ids_and_free_text_are_told_from_measurements():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "n": random.permutation(100),
+            "customer_id": random.integers(10**8, size=100),
+            "note": [f"called on day {day}" for day in range(100)],
+            "paid": random.integers(10**8, size=100),
+        }
+    )
+    assert [c.name for c in table_of(frame) if c.identifies_rows] == ["n", "customer_id", "note"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        ("a\n1\n2\n", "single column"),
+        ("a,a\n1,2\n", "repeats 'a'"),
+        ("a,b,c\n1,2,3\n\n4,5\n6,7,8\n", "Line 4 has 2 cells"),
+        ("a,b,c\n1,2,3,4\n5,6,7,8\n", "Line 2 has 4 cells"),
+        ('a,b\n1,x\n2,"y\n3,z\n4,z\n', "quote"),
+        ("a;b\n1.234;x\n5.678;y\n", "spec.decimal"),
+        ("39,Male\n50,Female\n38,Male\n", "spec.columns"),
+        ("a,b\n" + "".join(f"{n},x\n" for n in range(20)) + "1O,x\n", "'1O' in data row 21"),
+        (b"PAR1 cut short", "damaged"),
+        (b"\x00\x01\x02\xff" * 50, "neither Parquet nor text"),
+        (pd.DataFrame({"a": [[1], [2]], "b": [1, 2]}).to_parquet(), "Column 'a' holds list"),
+        (pd.DataFrame({"a": [1, np.inf], "b": [1, 2]}).to_parquet(), "infinite in data row 2"),
+    ],
+)
+def test_a_bad_or_ambiguous_file_is_refused_with_its_cause(content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content)
+
+
+def test_the_bank_file_reads_as_its_user_saved_it(datasets):
+    table = read((datasets["real/adult"].path("train").parent / "bank-additional.csv").read_bytes())
+    assert table.rows == 4119
+    assert table["cons.price.idx"].values[0] == 92.893
+
+
+@given(st.text(alphabet='ab1.,;"\n\r\t -', max_size=60) | st.binary(max_size=60))
+def test_any_file_gives_a_table_or_a_message(content):
+    try:
+        assert read(content).rows > 0
+    except InputError as error:
+        assert error.message.endswith(".")
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=20))
+def test_numbers_survive_storage_and_csv_exactly(tmp_path, numbers):
+    table_of(pd.DataFrame({"x": numbers, "word": "w"})).save(tmp_path / "stored")
+    assert Table.load(tmp_path / "stored")["x"].values.tolist() == numbers
+    text = io.BytesIO(b"".join(csv_chunks(tmp_path / "stored")))
+    assert pd.read_csv(text, dtype=str)["x"].map(float).tolist() == numbers
+
+
+def test_a_formula_stays_text_in_csv(tmp_path):
+    read("=sum,n\n=1+1,-2\n@cmd,3\n-A1,4\n-1-5,5\n").save(tmp_path / "stored")
+    frame = pd.read_csv(io.BytesIO(b"".join(csv_chunks(tmp_path / "stored"))))
+    assert frame.to_dict("list") == {
+        "'=sum": ["'=1+1", "'@cmd", "'-A1", "-1-5"],
+        "n": [-2, 3, 4, 5],
+    }

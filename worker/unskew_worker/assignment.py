@@ -1,0 +1,79 @@
+"""Between the store and the engine: gather one job's inputs, and put its outputs away."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy import update
+from sqlalchemy.orm import Session
+
+from unskew_engine import STATE_FORMAT
+from unskew_engine.errors import InputError
+from unskew_store import cache, jobs
+from unskew_store.records import Dataset, Document, Job, Model, Versioned
+from unskew_store.store import Store
+from unskew_worker.messages import INFLUENCE_FILE, STATE_FILE, TABLE_FILE, ModelFiles, Task
+
+Resource = TypeVar("Resource", bound=Versioned)
+VERSION = version("unskew")
+
+
+class Assignment:
+    def __init__(self, store: Store, job: Job, scratch: Path) -> None:
+        """Raises InputError if an input failed or was deleted."""
+        self._store, self._job = store, job
+        self._provenance: Document = {"job_id": job.id, "unskew_version": VERSION}
+        self.task = Task(kind=job.kind, request=job.request, scratch=scratch)
+        if job.kind == "read":
+            self.task.data = store.blobs.path("uploads", job.request["dataset_id"])
+            return
+        self._add_model(self._input(Model, job.request["model_id"], "model_id"))
+        if job.kind != "fit":
+            evaluation = self._input(Dataset, job.request["eval_dataset_id"], "eval_dataset_id")
+            self.task.data = store.blobs.path("tables", evaluation.id)
+            self._provenance |= {"eval_dataset": _origin(evaluation), "options": job.request}
+
+    def succeed(self, result: Document) -> None:
+        if "provenance" in result:
+            result["provenance"] |= self._provenance
+        jobs.succeed(self._store, self._job, result, lambda session: self._save(session, result))
+
+    def _add_model(self, model: Model) -> None:
+        self._train = self._input(Dataset, model.train_dataset_id, "train_dataset_id")
+        key = cache.cache_key(self._train, model.recipe, f"{VERSION}/{STATE_FORMAT}")
+        state, source = cache.fetch(self._store, key, self.task.scratch)
+        table = self._store.blobs.path("tables", self._train.id)
+        self.task.model = ModelFiles(
+            recipe=model.recipe, table=table, cache_key=key, cached_state=state
+        )
+        self._provenance |= {
+            "model": {"id": model.id, "name": model.name, "version": model.version},
+            "recipe": model.recipe,
+            "train_dataset": _origin(self._train),
+            "cache": source,
+        }
+
+    def _input(self, kind: type[Resource], resource_id: str, field: str) -> Resource:
+        with self._store.transaction() as session:
+            resource = session.get(kind, resource_id)
+        if resource is None:
+            raise InputError(f"{resource_id} was deleted. Register it again.", field)
+        if resource.error:
+            raise InputError(f"{resource_id} is not usable: {resource.error['detail']}", field)
+        return resource
+
+    def _save(self, session: Session, result: Document) -> None:
+        job, scratch, blobs = self._job, self.task.scratch, self._store.blobs
+        if job.kind == "read":
+            session.execute(update(Dataset).filter_by(job_id=job.id).values(profile=result))
+            blobs.keep(scratch / TABLE_FILE, "tables", job.request["dataset_id"])
+        elif job.kind == "fit":
+            session.execute(update(Model).filter_by(job_id=job.id).values(fit=result))
+        else:
+            blobs.keep(scratch / INFLUENCE_FILE, "influence", job.id)
+        if (model := self.task.model) and not model.cached_state:
+            cache.save(self._store, session, model.cache_key, self._train, scratch / STATE_FILE)
+
+
+def _origin(dataset: Dataset) -> Document:
+    return {field: getattr(dataset, field) for field in ("id", "name", "version", "sha256")}

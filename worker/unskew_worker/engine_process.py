@@ -1,0 +1,70 @@
+"""A warm child process that runs the engine, and that can be killed without harm."""
+
+import os
+import socket
+import subprocess
+import sys
+from multiprocessing.connection import Connection
+
+from unskew_worker.messages import Reply, Task
+
+# The child gets none of the service's settings or secrets.
+INHERITED_PREFIXES = (
+    *("PATH", "HOME", "LANG", "LC_", "TMPDIR", "XDG_CACHE_HOME", "LD_LIBRARY_PATH", "PYTHON"),
+    *("CUDA_", "NVIDIA_", "OMP_", "MKL_", "OPENBLAS_", "NUMBA_"),
+)
+# The engine brings its own threads. Idle library threads that spin would take cores from them.
+TUNING = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
+
+
+class Crashed(Exception):
+    """The child died before it answered."""
+
+
+class EngineProcess:
+    def __init__(self, threads: int | None = None) -> None:
+        inherited = {k: v for k, v in os.environ.items() if k.startswith(INHERITED_PREFIXES)}
+        self._environment = TUNING | inherited
+        if threads:
+            self._environment["OMP_NUM_THREADS"] = str(threads)
+        self._start()
+
+    def send(self, task: Task) -> None:
+        if self._process.poll() is not None:
+            self.restart()
+        try:
+            self._connection.send_bytes(task.model_dump_json().encode())
+        except OSError as error:
+            raise Crashed from error
+
+    def receive(self, timeout: float) -> Reply | None:
+        try:
+            if not self._connection.poll(timeout):
+                return None
+            return Reply.model_validate_json(self._connection.recv_bytes())
+        except (EOFError, OSError) as error:
+            raise Crashed from error
+
+    def restart(self) -> None:
+        self.stop()
+        self._start()
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()
+
+    def _start(self) -> None:
+        # A fresh interpreter, because a fork hangs once torch has used its threads. Its own
+        # session keeps Ctrl-C for the parent.
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "unskew_worker.child", str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=sys.__stderr__,
+                start_new_session=True,
+            )
+        self._connection = Connection(ours.detach())

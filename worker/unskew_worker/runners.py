@@ -1,0 +1,71 @@
+"""The two ways to run jobs: as a Celery worker, or on a thread beside the API."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from queue import LifoQueue
+
+from unskew_store.queue import RUN_NEXT_JOB, CeleryQueue, LocalQueue
+from unskew_store.store import Store
+from unskew_worker.engine_process import EngineProcess
+from unskew_worker.supervisor import Supervisor
+from unskew_worker.sweeper import start_sweeper
+
+log = logging.getLogger(__name__)
+
+
+def run_celery_worker(
+    store: Store, concurrency: int, threads: int | None, alive_file: Path | None
+) -> None:
+    """Returns after SIGTERM, once the running jobs have ended."""
+    assert isinstance(store.queue, CeleryQueue)
+    if threads is None and concurrency > 1:
+        threads = max((os.cpu_count() or 1) // concurrency, 1)
+    idle: LifoQueue[Supervisor] = LifoQueue()
+    for _ in range(concurrency):
+        idle.put(Supervisor(store, EngineProcess(threads)))
+
+    @store.queue.celery.task(name=RUN_NEXT_JOB, shared=False)
+    def run_next_job() -> None:
+        supervisor = idle.get()
+        try:
+            supervisor.run_next_job()
+        finally:
+            idle.put(supervisor)
+
+    start_sweeper(store, threading.Event(), alive_file)
+    quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    store.queue.celery.worker_main(["--quiet", "worker", f"--concurrency={concurrency}", *quiet])
+
+
+@contextmanager
+def running_jobs_locally(store: Store, engine: EngineProcess) -> Iterator[None]:
+    """On exit the running job goes back to the queue, for the next start."""
+    assert isinstance(store.queue, LocalQueue)
+    work = store.queue.work
+    supervisor = Supervisor(store, engine)
+
+    def run_until_stopped() -> None:
+        while not supervisor.stopping.is_set():
+            work.clear()
+            try:
+                if supervisor.run_next_job():
+                    continue
+            except Exception:
+                log.exception("A job was interrupted. It runs again when its lease expires.")
+            work.wait(1)
+
+    runner = threading.Thread(target=run_until_stopped, name="unskew-runner", daemon=True)
+    runner.start()
+    sweeper = start_sweeper(store, supervisor.stopping)
+    try:
+        yield
+    finally:
+        supervisor.stopping.set()
+        work.set()
+        runner.join()
+        sweeper.join()
+        engine.stop()
