@@ -1,3 +1,9 @@
+import os
+
+# Tests that call the engine in this process get the threading that its own process has.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import HealthCheck, settings
 

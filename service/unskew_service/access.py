@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response, Security
 from fastapi.concurrency import run_in_threadpool
+from fastapi.params import Form
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.types import Message
@@ -47,7 +48,7 @@ class _GuardedRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        takes_file = any(field.name == "file" for field in self.dependant.body_params)
+        takes_file = any(isinstance(field.field_info, Form) for field in self.dependant.body_params)
 
         async def guarded(request: Request) -> Response:
             store: Store = request.app.state.store

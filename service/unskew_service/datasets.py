@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
-from unskew_engine.options import TableSpec
+from unskew_engine.options import Options, TableSpec
 from unskew_engine.tables.reading import read_table
 from unskew_engine.tables.writing import csv_chunks
 from unskew_service import lookup, schemas
@@ -30,6 +30,14 @@ PARQUET = "application/vnd.apache.parquet"
 router = guarded_router("datasets")
 
 
+class DatasetUpload(Options):
+    file: UploadFile
+    name: schemas.Name | None = None
+    """By default the file's name."""
+    spec: str = "{}"
+    """A `TableSpec` as JSON, such as `{"types": {"zip": "categorical"}}`."""
+
+
 @router.post(
     "",
     status_code=201,
@@ -39,13 +47,11 @@ router = guarded_router("datasets")
 )
 def create_dataset(
     caller: Caller,
-    file: UploadFile,
-    name: Annotated[schemas.Name | None, Form(description="By default the file's name.")] = None,
-    spec: Annotated[str, Form(description="A `TableSpec` as JSON.")] = "{}",
+    upload: Annotated[DatasetUpload, Form(media_type="multipart/form-data")],
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Register a CSV or Parquet file. Each upload under a name is that name's next version."""
-    table_spec = _parse_spec(spec)
+    file, name, table_spec = upload.file, upload.name, _parse_spec(upload.spec)
     dataset = Dataset(
         id=new_id("ds"),
         project=caller.project,

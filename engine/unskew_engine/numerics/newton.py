@@ -15,6 +15,7 @@ MOST_STEPS = 100
 SINGLE_GRADIENT_STEPS = 7
 SINGLE_HESSIAN_STEPS = 10
 # Bounds on the Newton decrement (twice the loss left to gain), in units of one row's weight.
+# Where rows say nothing only the penalty holds a weight, so a weak one tightens the last bound.
 NEARLY_SOLVED = 1e-2
 SOLVED = 1e-7
 
@@ -90,7 +91,7 @@ class Objective:
             if precision == torch.float32:
                 if count >= SINGLE_GRADIENT_STEPS or (decrement < NEARLY_SOLVED * unit).all():
                     precision = torch.float64
-            elif (solved := decrement < SOLVED * unit).any():
+            elif (solved := decrement < SOLVED * unit.minimum(penalty.strength.amax(dim=0))).any():
                 solutions[:, unsolved[solved]] = parameters[:, solved]
                 if solved.all():
                     break

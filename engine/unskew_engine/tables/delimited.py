@@ -8,6 +8,7 @@ from itertools import islice
 
 import charset_normalizer
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from unskew_engine.errors import InputError
@@ -93,7 +94,7 @@ def _regularity(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
 def _parse(body: str, layout: Layout) -> pa.Table:
     positions = [str(position) for position in range(len(layout.names))]
     try:
-        return pyarrow.csv.read_csv(
+        cells = pyarrow.csv.read_csv(
             pa.BufferReader(body.encode()),
             pyarrow.csv.ReadOptions(column_names=positions, block_size=1 << 22),
             pyarrow.csv.ParseOptions(
@@ -106,12 +107,24 @@ def _parse(body: str, layout: Layout) -> pa.Table:
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
         )
     except pa.ArrowInvalid as error:
-        raise InputError(_describe_ragged_row(body, layout)) from error
+        raise InputError(_first_fault(body, layout) or "A row is longer than 4 MB.") from error
+    # A cell over several lines may be a stray quote that has swallowed the rows after it.
+    if (
+        '"' in body
+        and any(map(_spans_lines, cells.columns))
+        and (fault := _first_fault(body, layout))
+    ):
+        raise InputError(fault)
+    return cells
 
 
-def _describe_ragged_row(body: str, layout: Layout) -> str:
-    """Arrow's threads do not know line numbers, so find the line with a slower reader."""
-    reader = csv.reader(io.StringIO(body, newline=""), delimiter=layout.separator)
+def _spans_lines(cells: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, r"[\r\n]")).as_py())
+
+
+def _first_fault(body: str, layout: Layout) -> str | None:
+    """Arrow knows no line numbers and forgives stray quotes, so look with a slower reader."""
+    reader = csv.reader(io.StringIO(body, newline=""), delimiter=layout.separator, strict=True)
     line = layout.lines_before_data + 1
     try:
         for cells in reader:
@@ -122,5 +135,5 @@ def _describe_ragged_row(body: str, layout: Layout) -> str:
                 )
             line = layout.lines_before_data + reader.line_num + 1
     except csv.Error:
-        return f"A quote that opens in line {line} is not closed. Close or remove it."
-    return "A row is longer than 4 MB. Shorten it, or check the file's quotes."
+        return f"A quote that opens in line {line} does not close with its cell. Correct it."
+    return None

@@ -1,0 +1,81 @@
+import json
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from tests.support import truth
+from tests.support.deployments import UNSKEW, Deployment, clean_environment, process
+from tests.support.requests import TEST, TRAIN
+from unskew.demo_data import PLANTED_CAUSE
+
+QUESTION = ["--label", "y", "--favorable", "1", "--privileged", "group=a"]
+
+
+def unskew(*arguments, **settings):
+    environment = clean_environment(**settings) | {"COLUMNS": "300"}
+    command = [UNSKEW, *map(str, arguments)]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+
+
+@pytest.fixture
+def files(tmp_path):
+    TRAIN.to_csv(tmp_path / "train.csv", index=False)
+    TEST.to_parquet(tmp_path / "test.parquet")
+    return tmp_path / "train.csv", tmp_path / "test.parquet"
+
+
+def test_the_demo_finds_its_planted_cause_and_keeps_serving(tmp_path):
+    environment = clean_environment(home=tmp_path) | {"COLUMNS": "300"}
+    command = [UNSKEW, "demo", "--port", "0"]
+    with process(command, env=environment, stdout=subprocess.PIPE, text=True) as demo:
+        output = "".join(iter(lambda: demo.stdout.readline() or None, "Serving until Ctrl-C.\n"))
+        assert "generated" in output
+        assert f"without the rows where {PLANTED_CAUSE} (" in output
+        url = output.split("This job:")[1].split()[0]
+        key = {"Authorization": f"Bearer {(tmp_path / 'api_key').read_text().strip()}"}
+        assert httpx.get(url, headers=key, trust_env=False).json()["state"] == "succeeded"
+        demo.terminate()
+        demo.wait(30)
+
+
+def test_explain_needs_no_server_and_leaves_nothing_behind(files, tmp_path):
+    run = unskew("explain", files[0], "--test", files[1], *QUESTION, "--json", home=tmp_path / "h")
+    expected = truth.parity_gap(truth.probabilities(TRAIN, TEST), TEST["group"] == "a")
+    assert json.loads(run.stdout)["gap"] == pytest.approx(expected)
+    assert not (tmp_path / "h").exists()
+
+
+def test_explain_finds_the_key_of_a_first_local_start_and_splits_the_file(files, tmp_path):
+    markup = "[bold]\x1b[31mjob"
+    TRAIN.assign(**{markup: range(len(TRAIN))}).to_csv(files[0], index=False)
+    with Deployment(tmp_path) as local:
+        local.start_api()
+        assert (tmp_path / "api_key").stat().st_mode & 0o077 == 0
+        run = unskew("explain", files[0], *QUESTION, "-k", 2, home=tmp_path, url=local.url)
+        assert "Gap removed" in run.stdout
+        assert "[bold]" in run.stdout
+        assert "\x1b" not in run.stdout
+
+
+def test_a_mistake_gets_one_line_and_no_traceback(files, deployment, api):
+    remote = {"url": deployment.url, "api_key": api.key}
+    run = unskew("explain", files[0], *QUESTION[:-1], "gruop=a", **remote)
+    assert (run.returncode, run.stdout) == (1, "")
+    assert run.stderr == "Error: privileged: There is no column 'gruop'. Did you mean 'group'?\n"
+
+
+def test_a_new_key_is_printed_alone_and_works(tmp_path):
+    key = unskew("keys", "create", "--project", "risk", home=tmp_path / "new").stdout
+    assert len(key.split()) == 1
+    with Deployment(tmp_path / "new") as local:
+        local.start_api()
+        headers = {"Authorization": f"Bearer {key.strip()}"}
+        assert httpx.get(f"{local.url}/v1/jobs", headers=headers, trust_env=False).is_success
+
+
+def test_only_the_engines_process_imports_torch():
+    modules = "unskew.client, unskew.workflows, unskew_service.app, unskew_worker.runners"
+    check = f"import sys, {modules}; print({{'torch', 'numba'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
