@@ -1037,8 +1037,6 @@ components:
       - name
       - version
       - state
-      - job_id
-      - error
       - created_at
       - sha256
       - spec
@@ -1568,13 +1566,8 @@ components:
       - kind
       - state
       - progress
-      - stage
       - request
-      - error
-      - result
       - created_at
-      - started_at
-      - finished_at
       title: Job
       examples:
       - created_at: '2027-01-04T09:30:00Z'
@@ -1779,8 +1772,6 @@ components:
       - name
       - version
       - state
-      - job_id
-      - error
       - created_at
       - train_dataset_id
       title: Model
@@ -2198,6 +2189,12 @@ components:
             - ','
           - type: 'null'
           title: Decimal
+        day_first:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Day First
+          description: Whether 01/02/2027 is the first of February.
         skip_rows:
           anyOf:
           - type: integer

@@ -36,6 +36,8 @@ class TableSpec(Options):
     """Cell values that mean missing in every column, besides the empty cell."""
     separator: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
     decimal: DecimalMark | None = None
+    day_first: bool | None = None
+    """Whether 01/02/2027 is the first of February."""
     skip_rows: Annotated[int, Field(ge=0, le=1000)] | None = None
     """Lines above the header."""
     columns: Annotated[list[Text], Field(min_length=2)] | None = None

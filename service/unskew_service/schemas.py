@@ -60,9 +60,9 @@ class Resource(Result):
     name: str
     version: int
     state: Literal["pending", "ready", "failed"]
-    job_id: str | None
+    job_id: str | None = None
     """The job that makes it ready."""
-    error: Failure | None
+    error: Failure | None = None
     created_at: datetime
 
 
@@ -117,14 +117,14 @@ class Job(Result):
     state: Literal["queued", "running", "succeeded", "failed", "cancelled"]
     progress: float
     """From 0 to 1."""
-    stage: str | None
+    stage: str | None = None
     request: dict[str, Any]
     """With defaults filled in, and names resolved to ids."""
-    error: Failure | None
-    result: ExplainResult | FitResult | TableProfile | None
+    error: Failure | None = None
+    result: ExplainResult | FitResult | TableProfile | None = None
     created_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
 
     @property
     def has_ended(self) -> bool:

@@ -41,7 +41,7 @@ def add(
     job = Job(id=new_id("job"), project=project, kind=kind, request=request)
     session.add(job)
     session.flush()
-    for resource in set(inputs):
+    for resource in {each.id: each for each in inputs}.values():
         session.add(
             JobInput(job_id=job.id, resource_id=resource.id, awaited_job_id=resource.job_id)
         )

@@ -56,6 +56,16 @@ def test_words_that_look_like_something_else_stay_as_written():
     }
 
 
+@pytest.mark.parametrize(
+    "layout", ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%Y-%m-%d 00:00"]
+)
+def test_dates_read_alike_however_they_are_spelt(layout):
+    dates = ["2027-01-02", "2026-12-31"]
+    frame = pd.DataFrame({"day": pd.to_datetime(dates), "n": [1, 2]})
+    assert cells(read(frame.to_csv(index=False, date_format=layout)))["day"] == dates
+    assert cells(table_of(frame))["day"] == dates
+
+
 def test_the_spec_overrides_what_is_detected():
     spec = {"columns": ["code", "word"], "types": {"CODE": "categorical"}, "missing": ["?"]}
     table = read("1,?\n2.0,x\n2,x\n2,x\n", **spec)
@@ -88,6 +98,8 @@ def test_ids_and_free_text_are_told_from_measurements():
         ("a;b\n1.234;x\n5.678;y\n", "spec.decimal"),
         ("39,Male\n50,Female\n38,Male\n", "spec.columns"),
         ("a,b\n" + "".join(f"{n},x\n" for n in range(20)) + "1O,x\n", "'1O' in data row 21"),
+        ("a,b\n01/02/2027,x\n03/02/2027,y\n", "2027-02-01 or 2027-01-02"),
+        ("a,b\n" + "x,5\n" * 9 + "Total,45\n", "totals"),
         (b"PAR1 cut short", "damaged"),
         (b"\x00\x01\x02\xff" * 50, "neither Parquet nor text"),
         (pd.DataFrame({"a": [[1], [2]], "b": [1, 2]}).to_parquet(), "Column 'a' holds list"),

@@ -1,6 +1,7 @@
 """Read a user's CSV or Parquet file into a typed table."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 from unskew_engine.errors import InputError, blaming, listing, quoted, suggestion
 from unskew_engine.options import ColumnType, DecimalMark, TableSpec
 from unskew_engine.tables.column_types import Cells, numeric_column, typed_column
+from unskew_engine.tables.dates import iso_dates
 from unskew_engine.tables.delimited import split_cells
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import key_of
@@ -35,9 +37,12 @@ def read_table(path: Path, spec: TableSpec) -> Table:
         filled = ~np.logical_and.reduce([column.missing for column in table])
         if not filled.any():
             raise InputError("The file has no rows.")
-        if not is_parquet and not spec.columns:
-            _check_header(table)
-        return table if filled.all() else table.take(filled)
+        table = table if filled.all() else table.take(filled)
+        if not is_parquet:
+            _refuse_totals(table)
+            if not spec.columns:
+                _check_header(table)
+        return table
 
 
 def _read_parquet(path: Path) -> pa.Table:
@@ -118,7 +123,10 @@ def _stored_column(
         raise InputError(
             f"Column {quoted(name)} holds {cells.type}, not single numbers or words. Remove it."
         ) from error
-    return Cells.of(name, text, spec.missing)
+    written = Cells.of(name, text, spec.missing)
+    if declared:
+        return written
+    return replace(written, spellings=iso_dates(name, written.spellings, spec.day_first))
 
 
 def _decimal_mark(columns: list[Cells], comma_separated: bool) -> DecimalMark | None:
@@ -127,6 +135,19 @@ def _decimal_mark(columns: list[Cells], comma_separated: bool) -> DecimalMark | 
     if len(proven) == 1:
         return proven.pop()
     return "." if comma_separated else None
+
+
+def _refuse_totals(table: Table) -> None:
+    """A last row of sums would be fitted as one very odd person."""
+    numbers = [column for column in table if column.is_numeric and not column.missing[-1]]
+    sums = [
+        np.count_nonzero(column.values > 0) > 5
+        and not (column.values < 0).any()
+        and np.isclose(np.nansum(column.values[:-1]), column.values[-1], rtol=1e-4)
+        for column in numbers
+    ]
+    if any(sums) and sum(sums) >= len(numbers) / 2:
+        raise InputError("The last row holds the totals of the rows above it. Remove it.")
 
 
 def _check_header(table: Table) -> None:
