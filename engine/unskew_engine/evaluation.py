@@ -1,7 +1,7 @@
 """An evaluation table, checked against a model's training set: its groups, labels and holdout."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -18,14 +18,17 @@ from unskew_engine.fairness.metrics import (
     UNLABELLED,
 )
 from unskew_engine.options import GapOptions, Predicate
-from unskew_engine.results import Notice
+from unskew_engine.results import LabelRate, Notice
 from unskew_engine.tables.column_types import with_type_of
 from unskew_engine.tables.predicates import covers, is_in, pattern_text, require_spelling
 from unskew_engine.tables.table import UNSEEN, Column, Table
 from unskew_engine.tables.values import key_of
 from unskew_engine.training import TrainingSet, require_usable_numbers, row_weights
 
-GROUP_FIELDS = {PRIVILEGED: "privileged", PROTECTED: "protected"}
+GROUP_FIELDS: dict[int, Literal["privileged", "protected"]] = {
+    PRIVILEGED: "privileged",
+    PROTECTED: "protected",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +141,28 @@ def groups_of(table: Table, options: GapOptions) -> Ints:
                 raise InputError(f"{shared:,} rows are in both groups. Make the groups disjoint.")
         known &= _is_known(options.protected, table)
     return np.select([privileged, protected, known], [PRIVILEGED, PROTECTED, OTHER], UNKNOWN)
+
+
+def label_rates(training: TrainingSet, inside: Mask, options: GapOptions) -> list[LabelRate]:
+    """Empty if the training table does not say which group its rows are in."""
+    try:
+        groups = groups_of(training.table, options)
+    except InputError:
+        return []
+
+    def rate(rows: Mask) -> float | None:
+        weights = training.weights[rows]
+        return np.average(training.favorable[rows], weights=weights) if weights.any() else None
+
+    return [
+        LabelRate(
+            group=name,
+            rows=np.sum(inside & (groups == group)),
+            inside=rate(inside & (groups == group)),
+            outside=rate(~inside & (groups == group)),
+        )
+        for group, name in GROUP_FIELDS.items()
+    ]
 
 
 def group_text(group: int, options: GapOptions) -> str:

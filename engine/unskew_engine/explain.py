@@ -4,51 +4,57 @@ from typing import Any
 
 import numpy as np
 
+from unskew_engine.evaluation import label_rates
 from unskew_engine.fairness.question import Question
 from unskew_engine.options import ExplainOptions
 from unskew_engine.progress import Progress, silent
-from unskew_engine.results import ExplainResult, Explanation, Skipped
+from unskew_engine.results import ExplainResult, Explanation, Skipped, Update
 from unskew_engine.search.default import default_search
 from unskew_engine.search.guide import Guide
+from unskew_engine.search.lattice import lattice_search
 from unskew_engine.search.pool import Pool
-from unskew_engine.search.verify import Trial, Verifier
+from unskew_engine.search.tree import tree_search
+from unskew_engine.search.trials import Trial, retrain_without, run_trials
+from unskew_engine.search.verify import Verifier
 from unskew_engine.summary import explanations_summary, gap_result
 from unskew_engine.tables.predicates import covers, pattern_text
+from unskew_engine.updates.best_update import Updater
+from unskew_engine.updates.changes import check_explain_options, mutable_columns
 
-RETRAIN_BUDGET = 200
-RETRAINS_PER_PLACE = 20
+SEARCHES = {"auto": default_search, "lattice": lattice_search, "tree": tree_search}
 
 
 def explain(
     question: Question, options: ExplainOptions, progress: Progress = silent
 ) -> ExplainResult:
-    pool = Pool(Guide(question, options), options)
-    verifier = Verifier(question, pool, RETRAIN_BUDGET + RETRAINS_PER_PLACE * options.k)
-    # No pattern can shrink a gap of zero.
-    complete = default_search(pool, verifier, progress) if question.search.gap else True
+    check_explain_options(question.model.training, options)
+    guide = Guide(question, options)
+    trials: list[Trial] = []
+    skipped: list[Skipped] = []
+    complete = True
+    if options.patterns:
+        trials = run_trials(question, [tuple(given.pattern) for given in options.patterns])
+    elif question.search.gap:
+        pool = Pool(guide, options)
+        verifier = Verifier(question, pool)
+        complete = SEARCHES[options.search](pool, verifier, progress)
+        progress(0.9, "verifying")
+        trials, costly = verifier.top_k()
+        skipped = [
+            Skipped(**_described(trial), reason="accuracy_drop", accuracy_drop=trial.accuracy_drop)
+            for trial in costly
+        ]
 
-    progress(0.9, "verifying")
-    chosen, costly = verifier.top_k()
-    skipped = [_skipped(verifier.trials[candidate], "accuracy_drop") for candidate in costly]
-    explanations: list[Explanation] = []
-    for candidate in chosen:
-        trial = verifier.trials[candidate]
-        if effect := question.effect(trial.scores):
-            explanations.append(
-                Explanation(
-                    id=str(len(explanations) + 1),
-                    **_described(trial),
-                    **dict(effect),
-                    interestingness=effect.responsibility / trial.support,
-                    search_interestingness=trial.responsibility / trial.support,
-                    estimate=np.nan_to_num(pool.estimate[candidate], neginf=0) * trial.support,
-                )
-            )
+    progress(0.95, "updating" if options.updates else "confirming")
+    explanations = []
+    for place, trial in enumerate(trials):
+        if explanation := _explanation(question, guide, options, trial, place):
+            explanations.append(explanation)
         else:
-            skipped.append(_skipped(trial, "undefined_gap"))
-
+            skipped.append(Skipped(**_described(trial), reason="degenerate"))
+    finding = explanations_summary(explanations)
     return ExplainResult(
-        **dict(gap_result(question, explanations_summary(explanations))),
+        **dict(gap_result(question, finding, searched=options.updates or not options.patterns)),
         explanations=explanations,
         joint_responsibility=_joint_responsibility(question, explanations),
         skipped=skipped,
@@ -56,22 +62,40 @@ def explain(
     )
 
 
-def _joint_responsibility(question: Question, explanations: list[Explanation]) -> float | None:
-    training = question.model.training
-    removed = np.zeros(training.table.rows, dtype=bool)
-    for explanation in explanations:
-        removed |= covers(explanation.pattern, training.table)
-    if not (explanations and training.keeps_both_classes(removed)):
+def _explanation(
+    question: Question, guide: Guide, options: ExplainOptions, trial: Trial, place: int
+) -> Explanation | None:
+    effect = question.effect(trial.scores)
+    if effect is None or not np.isfinite(trial.responsibility):
         return None
-    effect = question.effect(question.view.retrain(removed[None]))
+    training = question.model.training
+    rows = covers(trial.pattern, training.table)
+    update: Update | None = None
+    if options.patterns and (changes := options.patterns[place].changes):
+        update = Updater(question, guide.row_scorer, rows).given(tuple(changes))
+    elif options.updates:
+        update = Updater(question, guide.row_scorer, rows).best(mutable_columns(training, options))
+    return Explanation(
+        id=str(place + 1),
+        **_described(trial),
+        **dict(effect),
+        interestingness=effect.responsibility / trial.support,
+        search_interestingness=trial.responsibility / trial.support,
+        estimate=question.estimates(rows[None], options.estimator)[0],
+        label_rates=label_rates(training, rows, options),
+        update=update,
+    )
+
+
+def _joint_responsibility(question: Question, explanations: list[Explanation]) -> float | None:
+    if len(explanations) < 2:
+        return explanations[0].responsibility if explanations else None
+    table = question.model.training.table
+    removed = np.any([covers(each.pattern, table) for each in explanations], axis=0)
+    effect = question.effect(retrain_without(question, removed[None]))
     return effect.responsibility if effect else None
 
 
 def _described(trial: Trial) -> dict[str, Any]:
     text = pattern_text(trial.pattern)
     return {"pattern": trial.pattern, "text": text, "rows": trial.rows, "support": trial.support}
-
-
-def _skipped(trial: Trial, reason: str) -> Skipped:
-    details = {"reason": reason, "accuracy_drop": trial.accuracy_drop}
-    return Skipped.model_validate(_described(trial) | details)

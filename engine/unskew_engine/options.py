@@ -2,7 +2,15 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 ColumnType = Literal["numeric", "categorical", "text"]
 DecimalMark = Literal[".", ","]
@@ -14,11 +22,14 @@ Metric = Literal[
     "equalized_odds",
 ]
 Basis = Literal["decision", "probability"]
+Estimator = Literal["auto", "first_order", "second_order", "gradient_step", "newton"]
 Device = Literal["auto", "cpu", "cuda"]
 Operator = Literal["=", "!=", "<", "<=", ">", ">=", "in", "missing", "present"]
 # Postgres cannot store a NUL character in text.
 Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
 Scalar = bool | int | float | Text
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+LayerSize = Annotated[int, Field(ge=1, le=4096)]
 
 
 class Options(BaseModel):
@@ -86,6 +97,14 @@ class ModelParams(Options):
     """scikit-learn's: summed loss + |w|²/2C, scaling fitted again on a retrain. The default, 1."""
     weight_decay: Annotated[float, Field(ge=0, le=1e6)] | None = None
     """PyTorch's: mean loss + λ|θ|²/2 over all parameters, encoding fixed on a retrain."""
+    hidden: Annotated[list[LayerSize], Field(min_length=1, max_length=16)] | LayerSize | None = None
+    """`mlp` only: the sizes of the hidden layers. By default one layer of 10."""
+    activation: Literal["tanh", "sigmoid", "relu"] | None = None
+    """`mlp` only. By default tanh."""
+    steps: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """`mlp` only: steps of Adam on 512 rows each. By default 600."""
+    seed: Seed | None = None
+    """`mlp` only: for the first weights and the order of rows. By default 0."""
 
     @model_validator(mode="after")
     def _one_convention(self) -> Self:
@@ -100,13 +119,20 @@ class Recipe(Options):
     label: Text
     favorable: Annotated[list[Scalar], Field(min_length=1, max_length=1000)]
     """The label values that are the good outcome."""
-    kind: Literal["logistic"] = "logistic"
+    kind: Literal["logistic", "svm", "mlp"] = "logistic"
     params: ModelParams = ModelParams()
     features: Annotated[list[Text], Field(min_length=1, max_length=2000)] | None = None
     """By default every column but the label, the weights, ids and free text."""
     weight_column: Text | None = None
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """The decision is favourable when the predicted probability is above this."""
+
+    @model_validator(mode="after")
+    def _params_suit_kind(self) -> Self:
+        given = self.params.model_dump(exclude_none=True, exclude={"C", "weight_decay"})
+        if given and self.kind != "mlp":
+            raise ValueError(f"params.{next(iter(given))} applies only to the kind 'mlp'")
+        return self
 
 
 class GapOptions(Options):
@@ -119,7 +145,47 @@ class GapOptions(Options):
     basis: Basis = "decision"
     holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.5
     """The share of evaluation rows that the search never sees and that effects are measured on."""
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    seed: Seed = 0
+
+
+class Change(Options):
+    """The same change to every row of a pattern. Give `set` or `shift`."""
+
+    column: Text
+    set: Scalar | None = None
+    shift: int | float | None = None
+    """Added to a number, which stops at the ends of the column's range."""
+
+    @model_validator(mode="after")
+    def _one_action(self) -> Self:
+        if (self.set is None) == (self.shift is None):
+            raise ValueError("give either 'set' or 'shift'")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_the_unused_action(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        return {name: value for name, value in dump(self).items() if value is not None}
+
+    def __str__(self) -> str:
+        if self.shift is None:
+            return f"set {self.column} to {self.set}"
+        return f"shift {self.column} by {self.shift:+}"
+
+
+class WhatIf(Options):
+    """A pattern to evaluate, and optionally a change to its rows."""
+
+    pattern: Predicates
+    changes: Annotated[list[Change], Field(max_length=32)] = []
+
+
+def _as_what_if(given: object) -> object:
+    return {"pattern": given} if isinstance(given, list | tuple) else given
+
+
+GivenPattern = Annotated[
+    WhatIf, BeforeValidator(_as_what_if, json_schema_input_type=WhatIf | Predicates)
+]
 
 
 class ExplainOptions(GapOptions):
@@ -134,9 +200,26 @@ class ExplainOptions(GapOptions):
     """The most accuracy that a removal may cost on the evaluation rows outside the pattern."""
     use_label: bool = False
     """Whether patterns may test the label."""
+    search: Literal["auto", "lattice", "tree"] = "auto"
+    estimator: Estimator = "auto"
+    """What steers the search and gives `estimate`. `auto` is the Newton step."""
+    patterns: Annotated[list[GivenPattern], Field(min_length=1, max_length=200)] | None = None
+    """If given, these are evaluated in this order, and nothing is searched or filtered."""
+    updates: bool = False
+    """Whether to find each pattern's best change of one or two columns."""
+    mutable: Annotated[list[Text], Field(min_length=1, max_length=2000)] | None = None
+    """What updates may change. By default every feature that does not define the groups."""
 
     @model_validator(mode="after")
     def _support_range_is_not_empty(self) -> Self:
         if self.min_support > self.max_support:
             raise ValueError("min_support must not be above max_support")
         return self
+
+
+class SuspectsOptions(GapOptions):
+    k: Annotated[int, Field(ge=1, le=50)] = 6
+    """How many clusters to report."""
+    method: Literal["kmeans", "gaussian_mixture"] = "kmeans"
+    clusters: Annotated[int, Field(ge=2, le=2000)] | None = None
+    """How many to form. By default twice the square root of the rows, and 500 at most."""

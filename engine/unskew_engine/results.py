@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from unskew_engine.options import Basis, ColumnType, Metric, Predicate
+from unskew_engine.options import Basis, Change, ColumnType, Metric, Predicate
 
 Interval = tuple[float, float]
 
@@ -79,6 +79,25 @@ class Described(Result):
     support: float
 
 
+class LabelRate(Result):
+    """The share of favourable labels among one group's training rows. Null if it has none."""
+
+    group: Literal["privileged", "protected"]
+    rows: int
+    """Inside the pattern."""
+    inside: float | None
+    outside: float | None
+
+
+class Update(Effect):
+    """A retrain with the pattern's rows changed and not removed."""
+
+    changes: list[Change]
+    text: str
+    estimate: float
+    """To first order, on the rows that the search saw."""
+
+
 class Explanation(Effect, Described):
     id: str
     interestingness: float
@@ -87,11 +106,14 @@ class Explanation(Effect, Described):
     """The same on the rows that the search saw. Explanations are ranked by this."""
     estimate: float
     """The responsibility that was estimated without a retrain, on the rows that the search saw."""
+    label_rates: list[LabelRate] = []
+    update: Update | None = None
 
 
 class Skipped(Described):
-    reason: Literal["accuracy_drop", "undefined_gap"]
-    accuracy_drop: float
+    reason: Literal["accuracy_drop", "degenerate"]
+    """`degenerate`: the retrain has one class, or a constant model, or an undefined gap."""
+    accuracy_drop: float | None = None
     """On the evaluation rows outside the pattern that the search saw."""
 
 
@@ -104,6 +126,8 @@ class GapResult(Result):
     gap_interval: Interval
     gap_exceeds_noise: bool
     """Whether the gap is beyond what sampling the evaluation and training rows could cause."""
+    retraining_noise: float = 0
+    """The share of the gap that random training alone can move. Effects count beyond this."""
     accuracy: float
     groups: list[GroupRates]
     warnings: list[Notice]
@@ -117,3 +141,25 @@ class ExplainResult(GapResult):
     skipped: list[Skipped]
     search_complete: bool
     """False when a work budget stopped the search before it had seen every pattern."""
+
+
+class Cluster(Effect):
+    id: str
+    rows: int
+    support: float
+    row_ids: list[int]
+    favorable_share: float
+    """Of its rows' labels."""
+    density: float
+    """Rows over spread. Injected copies are far denser than real people."""
+    estimate: float
+    pattern: list[Predicate]
+    """The nearest readable pattern. Effects are those of the cluster's own rows."""
+    text: str
+    pattern_match: float
+    """Rows in both the cluster and the pattern, over rows in either."""
+
+
+class SuspectsResult(GapResult):
+    clusters: list[Cluster]
+    """Worst first."""

@@ -3,10 +3,10 @@
 from unskew_engine.evaluation import group_text
 from unskew_engine.fairness.metrics import METRICS, PRIVILEGED, PROTECTED
 from unskew_engine.fairness.question import Question
-from unskew_engine.results import Explanation, GapResult, Notice
+from unskew_engine.results import Cluster, Effect, Explanation, GapResult, Notice
 
 
-def gap_result(question: Question, finding: str) -> GapResult:
+def gap_result(question: Question, finding: str, *, searched: bool = True) -> GapResult:
     doubts = _doubts(question)
     training, options = question.model.training, question.options
     warnings = [
@@ -15,7 +15,7 @@ def gap_result(question: Question, finding: str) -> GapResult:
         *question.model.notices(),
         *question.overall.rows.notices(training),
     ]
-    if not options.holdout:
+    if searched and not options.holdout:
         message = "Effects were measured on the rows that chose them, so they are likely too high."
         warnings.append(Notice(code="not_held_out", message=message))
     sentences = [doubt.message for doubt in doubts] + [_gap_sentence(question), finding]
@@ -26,6 +26,7 @@ def gap_result(question: Question, finding: str) -> GapResult:
         gap=question.gap,
         gap_interval=question.gap_interval,
         gap_exceeds_noise=question.gap_exceeds_noise,
+        retraining_noise=question.retraining_noise,
         accuracy=question.overall.accuracy(question.overall.scores)[0],
         groups=question.groups(),
         warnings=warnings,
@@ -39,12 +40,31 @@ def explanations_summary(explanations: list[Explanation]) -> str:
     best = next((each for each in explanations if each.confirmed is not False), None)
     if best is None:
         return "No pattern was confirmed as a cause on held-out rows."
-    low, high = best.responsibility_interval
-    check = f"95% interval {low:.0%} to {high:.0%}" if best.confirmed else "not checked on new rows"
-    return (
-        f"Retraining without the rows where {best.text} ({best.support:.1%} of rows) removes "
-        f"{best.responsibility:.0%} of the gap ({check})."
+    return _effect_sentence(f"the rows where {best.text} ({best.support:.1%} of rows)", best)
+
+
+def clusters_summary(clusters: list[Cluster]) -> str:
+    if not clusters:
+        return "No cluster of training rows is estimated to widen it."
+    worst = clusters[0]
+    subject = f"The most suspect cluster has {worst.rows:,} rows near {worst.text}."
+    if worst.confirmed is False:
+        return f"{subject} Its effect on the gap was not confirmed on held-out rows."
+    return f"{subject} {_effect_sentence('them', worst)}"
+
+
+def _effect_sentence(rows: str, effect: Effect) -> str:
+    low, high = effect.responsibility_interval
+    check = (
+        f"95% interval {low:.0%} to {high:.0%}" if effect.confirmed else "not checked on new rows"
     )
+    share = f"{abs(effect.responsibility):.0%}"
+    outcome = (
+        f"removes {share} of the gap"
+        if effect.responsibility >= 0
+        else f"widens the gap by {share}"
+    )
+    return f"Retraining without {rows} {outcome} ({check})."
 
 
 def _doubts(question: Question) -> list[Notice]:

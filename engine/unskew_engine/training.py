@@ -90,6 +90,11 @@ class TrainingSet:
             weights=self.weights[chosen] / chosen.mean(),
         )
 
+    def with_table(self, table: Table) -> Self:
+        """The same rows and recipe, with changed values."""
+        favorable = is_in(table[self.label], self.recipe.favorable)
+        return replace(self, table=table, favorable=favorable)
+
     def remaining_weights(self, removed: Mask) -> Floats:
         """For each row of `removed`, a column with the distinct rows' weights after it."""
         index = self.distinct.index

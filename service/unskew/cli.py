@@ -32,8 +32,8 @@ Favorable = Annotated[list[str], Option(help="The good outcome. Repeat for sever
 Privileged = Annotated[list[str], Option(help="Such as 'sex=Male'. Repeat to require several.")]
 Protected = Annotated[list[str] | None, Option(help="By default everyone else.")]
 Spec = Annotated[str, Option(help="How to read the files, as JSON.", metavar="JSON")]
-Kind = Annotated[str | None, Option(help="The model family. By default logistic.")]
-Params = Annotated[str, Option(help='Such as {"C": 0.1}.', metavar="JSON")]
+Kind = Annotated[str | None, Option(help="logistic (default), svm or mlp.")]
+Params = Annotated[str, Option(help='Such as {"C": 0.1} or {"hidden": [10]}.', metavar="JSON")]
 Features = Annotated[list[str] | None, Option("--feature", help="Repeat. By default all columns.")]
 WeightColumn = Annotated[str | None, Option(help="A column of sample weights.")]
 Threshold = Annotated[float | None, Option(help="The decision threshold. By default 0.5.")]
@@ -80,6 +80,18 @@ def explain(
     max_overlap: Annotated[float | None, Option(help="By default 0.2.")] = None,
     max_accuracy_drop: Annotated[float | None, Option(help="By default 0.02.")] = None,
     use_label: Annotated[bool, Option("--use-label", help="Let patterns test the label.")] = False,
+    search: Annotated[str | None, Option(help="auto (default), lattice or tree.")] = None,
+    estimator: Annotated[
+        str | None, Option(help="first_order, second_order, gradient_step or newton (default).")
+    ] = None,
+    patterns: Annotated[
+        list[str] | None,
+        Option("--pattern", help="Evaluate 'a=1 and b>2', or 'a=1 -> b+=5', and do not search."),
+    ] = None,
+    updates: Annotated[
+        bool, Option("--updates", help="Also find each pattern's best change.")
+    ] = False,
+    mutable: Annotated[list[str] | None, Option(help="A column that may change. Repeat.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a model and find the training rows behind its gap.
@@ -87,6 +99,34 @@ def explain(
     Uses UNSKEW_URL and UNSKEW_API_KEY if they are set, and otherwise needs no server.
     """
     _run_job("explain", context.params)
+
+
+@app.command()
+def suspects(
+    context: typer.Context,
+    train: Train,
+    label: Label,
+    favorable: Favorable,
+    privileged: Privileged,
+    test: Test = None,
+    protected: Protected = None,
+    spec: Spec = "{}",
+    kind: Kind = None,
+    params: Params = "{}",
+    features: Features = None,
+    weight_column: WeightColumn = None,
+    threshold: Threshold = None,
+    metric: Metric = None,
+    basis: Basis = None,
+    holdout: Holdout = None,
+    seed: int = 0,
+    k: Annotated[int | None, Option("-k", "--k", help="How many to report. By default 6.")] = None,
+    method: Annotated[str | None, Option(help="kmeans (default) or gaussian_mixture.")] = None,
+    clusters: Annotated[int | None, Option(help="How many clusters to form.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a model and find clusters of training rows that look poisoned."""
+    _run_job("suspects", context.params)
 
 
 @app.command()

@@ -12,9 +12,9 @@ import httpx
 import pandas as pd
 from pydantic_core import to_json
 
-from unskew.conditions import Conditions, as_predicates
+from unskew.conditions import Conditions, as_predicates, as_what_if
 from unskew_engine.options import Scalar
-from unskew_engine.results import ExplainResult
+from unskew_engine.results import ExplainResult, GapResult, SuspectsResult
 from unskew_service.schemas import Dataset, Failure, Job, Model, Problem
 from unskew_store.settings import Settings
 
@@ -91,6 +91,8 @@ class Client:
     ) -> Job:
         if protected := options.get("protected"):
             options["protected"] = as_predicates(protected)
+        if patterns := options.get("patterns"):
+            options["patterns"] = [as_what_if(pattern) for pattern in patterns]
         request = {
             "kind": kind,
             "privileged": as_predicates(privileged),
@@ -119,7 +121,21 @@ class Client:
         assert isinstance(result, ExplainResult)
         return result
 
-    def influence(self, job: Job | ExplainResult | str) -> "pd.Series[float]":
+    def suspects(
+        self, model: Model | str, test: Data, privileged: Conditions, **options: Any
+    ) -> SuspectsResult:
+        """Submit a `suspects` job and wait for its result."""
+        result = self.wait(self.submit("suspects", model, test, privileged, **options)).result
+        assert isinstance(result, SuspectsResult)
+        return result
+
+    def rows(self, job: Job | GapResult | str, explanation_id: str) -> pd.DataFrame:
+        """The training rows of an explanation or a cluster, indexed by their ids."""
+        path = f"{_path('jobs', job)}/explanations/{quote(explanation_id, safe='')}/rows"
+        items = list(self._pages(path, limit=10_000))
+        return pd.DataFrame([item["values"] for item in items], [item["row"] for item in items])
+
+    def influence(self, job: Job | GapResult | str) -> "pd.Series[float]":
         """Each training row's first-order influence on the gap."""
         rows = pd.DataFrame(self._pages(f"{_path('jobs', job)}/influence", limit=100_000))
         return rows.set_index("row")["influence"]
@@ -181,8 +197,8 @@ class Client:
         raise UnskewError(Failure(code="unexpected_answer", detail=detail))
 
 
-def _path(collection: str, resource: Dataset | Model | Job | ExplainResult | str) -> str:
-    if isinstance(resource, ExplainResult):
+def _path(collection: str, resource: Dataset | Model | Job | GapResult | str) -> str:
+    if isinstance(resource, GapResult):
         resource = str(resource.provenance["job_id"])
     return f"{collection}/{quote(resource if isinstance(resource, str) else resource.id, safe='')}"
 

@@ -13,7 +13,7 @@ from sqlalchemy.exc import OperationalError
 
 from unskew.client import OnProgress, UnskewError
 from unskew_engine.errors import InputError
-from unskew_engine.results import Effect, ExplainResult, Result
+from unskew_engine.results import Effect, ExplainResult, Result, SuspectsResult
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 VERDICTS = {True: "yes", False: "no", None: "not checked"}
@@ -50,9 +50,18 @@ def describe_error(error: Exception) -> str | None:
 
 
 def print_result(result: Result | None) -> None:
-    assert isinstance(result, ExplainResult)
-    out.print(printable(result.summary), end="\n\n")
-    _print_explanations(result)
+    assert isinstance(result, ExplainResult | SuspectsResult)
+    out.print(printable(result.summary))
+    if isinstance(result, ExplainResult):
+        _print_explanations(result)
+    elif result.clusters:
+        table = _effects_table("Nearest pattern")
+        for each in result.clusters:
+            text = printable(f"{each.text} (match {each.pattern_match:.0%})")
+            table.add_row(each.id, text, f"{each.rows:,}", *_cells(each))
+        out.print(table)
+    if result.retraining_noise:
+        out.print(f"Random training alone can move {result.retraining_noise:.0%} of the gap.")
     for warning in result.warnings:
         if warning.message not in result.summary:
             out.print(printable(f"Note: {warning.message}"))
@@ -63,15 +72,18 @@ def _print_explanations(result: ExplainResult) -> None:
         table = _effects_table("Pattern")
         for each in result.explanations:
             table.add_row(each.id, printable(each.text), f"{each.support:.1%}", *_cells(each))
+            if update := each.update:
+                table.add_row("", printable(f"  or {update.text}"), "", *_cells(update))
         out.print(table)
     if len(result.explanations) > 1 and result.joint_responsibility is not None:
         out.print(f"Removing all of them together: {result.joint_responsibility:.0%} of the gap.")
     for skipped in result.skipped:
-        cost = f"costs {skipped.accuracy_drop * 100:.1f} points of accuracy"
-        reason = cost if skipped.reason == "accuracy_drop" else "leaves the gap undefined"
+        reason = "leaves one class, a constant model or an undefined gap"
+        if skipped.accuracy_drop is not None:
+            reason = f"costs {skipped.accuracy_drop * 100:.1f} points of accuracy"
         out.print(printable(f"Skipped: {skipped.text} ({reason})."))
     if not result.search_complete:
-        out.print("The table is wide, so the search tried only the most promising patterns.")
+        out.print("There were too many patterns to try all, so the most promising were tried.")
 
 
 def _effects_table(subject: str) -> Table:

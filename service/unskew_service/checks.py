@@ -2,11 +2,12 @@
 
 from unskew_engine.errors import InputError, quoted, suggestion
 from unskew_engine.evaluation import EvaluationSet
-from unskew_engine.options import GapOptions, Recipe
+from unskew_engine.options import ExplainOptions, GapOptions, Recipe
 from unskew_engine.results import TableProfile
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.values import key_of
 from unskew_engine.training import TrainingSet
+from unskew_engine.updates.changes import check_explain_options
 from unskew_store.records import Dataset
 from unskew_store.store import Store
 
@@ -28,6 +29,8 @@ def check_question(
     _check_names(evaluation, "privileged", [each.column for each in options.privileged])
     _check_names(evaluation, "protected", [each.column for each in options.protected or []])
     training = check_recipe(store, train, recipe)
+    if training and isinstance(options, ExplainOptions):
+        check_explain_options(training, options)
     if training and (table := _load_if_small(store, evaluation)):
         EvaluationSet.of(table, training, options)
 

@@ -5,6 +5,10 @@ from typing import Annotated
 import numpy as np
 from fastapi import HTTPException, Query
 
+from unskew_engine.errors import listing
+from unskew_engine.results import Cluster, ExplainResult, SuspectsResult
+from unskew_engine.tables.predicates import covers
+from unskew_engine.tables.table import Table
 from unskew_service import lookup, schemas
 from unskew_service.access import Access, Caller, guarded_router
 from unskew_service.problems import documented
@@ -12,6 +16,7 @@ from unskew_store.records import Job
 
 RowCursor = Annotated[str, Query(pattern=r"^[0-9]{1,12}$")]
 RowLimit = Annotated[int, Query(ge=1, le=100_000)]
+PageOfRows = Annotated[int, Query(ge=1, le=10_000)]
 
 router = guarded_router("jobs")
 
@@ -29,6 +34,36 @@ def list_influence(
         for row, value in enumerate(influence[start:end].tolist(), start)
     ]
     return schemas.Page(items=items, next_cursor=str(end) if end < len(influence) else None)
+
+
+@router.get("/{id}/explanations/{explanation_id}/rows", responses=documented(409, 410))
+def list_explanation_rows(
+    caller: Caller, id: str, explanation_id: str, cursor: RowCursor = "0", limit: PageOfRows = 1000
+) -> schemas.Page[schemas.TrainingRow]:
+    """The training rows of an explanation, or of a cluster of a `suspects` job."""
+    result = schemas.Job.model_validate(lookup.fields_of(_job_with_gap(caller, id))).result
+    assert isinstance(result, ExplainResult | SuspectsResult)
+    listed = result.explanations if isinstance(result, ExplainResult) else result.clusters
+    found = next((each for each in listed if each.id == explanation_id), None)
+    if found is None:
+        ids = listing(each.id for each in listed) or "none"
+        raise HTTPException(404, f"The job has no such explanation. Its ids are: {ids}.")
+    path = caller.store.blobs.path("tables", result.provenance["train_dataset"]["id"])
+    if not path.exists():
+        raise HTTPException(410, "The training dataset was deleted, and its rows with it.")
+
+    table = Table.load(path)
+    if isinstance(found, Cluster):
+        members = np.array(found.row_ids)
+    else:
+        members = np.flatnonzero(covers(found.pattern, table))
+    start, end = int(cursor), int(cursor) + limit
+    cells = table.take(members[start:end]).to_arrow().to_pylist()
+    items = [
+        schemas.TrainingRow(row=row, values=values)
+        for row, values in zip(members[start:end].tolist(), cells, strict=True)
+    ]
+    return schemas.Page(items=items, next_cursor=str(end) if end < len(members) else None)
 
 
 def _job_with_gap(caller: Access, id: str) -> Job:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import Any, get_args
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,7 +11,7 @@ from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
 from unskew_engine.errors import InputError
-from unskew_service.schemas import FieldError, Problem
+from unskew_service.schemas import FieldError, JobKind, Problem
 
 MEDIA_TYPE = "application/problem+json"
 MOST_FIELD_ERRORS = 10
@@ -49,6 +49,10 @@ def _field_error(error: Mapping[str, Any]) -> FieldError:
         return FieldError(field="body", message="This is not valid JSON.")
     # The first step says where in the request. Steps with brackets name a type of a union.
     steps = [str(step) for step in error["loc"][1:] if "[" not in str(step)]
+    if steps and steps[0] in get_args(JobKind):
+        del steps[0]
+    if error["type"].startswith("union_tag"):
+        steps = ["kind"]
     message = error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
         message = "There is no such field. Check its spelling, or remove it"

@@ -5,20 +5,29 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import ConfigDict, Field
 
-from unskew_engine.options import Device, ExplainOptions, Options, Recipe, TableSpec, Text
+from unskew_engine.options import (
+    Device,
+    ExplainOptions,
+    Options,
+    Recipe,
+    SuspectsOptions,
+    TableSpec,
+    Text,
+)
 from unskew_engine.results import (
     ColumnProfile,
     ExplainResult,
     FitResult,
     Notice,
     Result,
+    SuspectsResult,
     TableProfile,
 )
 from unskew_service import examples
 
 Item = TypeVar("Item")
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^@/\x00-\x1f]+$")]
-JobKind = Literal["read", "fit", "explain"]
+JobKind = Literal["read", "fit", "explain", "suspects"]
 Reference = Annotated[Text, Field(description="An id, `name@latest` or `name@3`.")]
 
 
@@ -106,7 +115,13 @@ class ExplainRequest(ExplainOptions, JobInputs):
     kind: Literal["explain"]
 
 
-JobRequest = ExplainRequest
+class SuspectsRequest(SuspectsOptions, JobInputs):
+    model_config = _shown_as(examples.EXPLAIN_REQUEST | {"kind": "suspects"})
+
+    kind: Literal["suspects"]
+
+
+JobRequest = Annotated[ExplainRequest | SuspectsRequest, Field(discriminator="kind")]
 
 
 class Job(Result):
@@ -121,7 +136,7 @@ class Job(Result):
     request: dict[str, Any]
     """With defaults filled in, and names resolved to ids."""
     error: Failure | None = None
-    result: ExplainResult | FitResult | TableProfile | None = None
+    result: ExplainResult | SuspectsResult | FitResult | TableProfile | None = None
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -136,6 +151,12 @@ class RowInfluence(Result):
     """The position in the training dataset's content, from 0."""
     influence: float
     """To first order, the change in the gap if this row were removed."""
+
+
+class TrainingRow(Result):
+    row: int
+    """The position in the training dataset's content, from 0."""
+    values: dict[str, int | float | str | None]
 
 
 class Health(Result):

@@ -11,9 +11,9 @@ from unskew_engine.explain import explain
 from unskew_engine.fairness.question import Question
 from unskew_engine.models.base import Model
 from unskew_engine.models.families import choose_device, describe, make_model
-from unskew_engine.options import ExplainOptions, GapOptions, Recipe, TableSpec
+from unskew_engine.options import ExplainOptions, GapOptions, Recipe, SuspectsOptions, TableSpec
 from unskew_engine.progress import Progress
-from unskew_engine.results import ExplainResult, FitResult, TableProfile
+from unskew_engine.results import ExplainResult, FitResult, SuspectsResult, TableProfile
 from unskew_engine.tables.reading import read_table
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.training import TrainingSet
@@ -48,10 +48,20 @@ def _explain(task: Task, progress: Progress) -> ExplainResult:
     return explain(_question(task, options), options, progress)
 
 
+def _suspects(task: Task, progress: Progress) -> SuspectsResult:
+    # scikit-learn takes a second to import, which other jobs need not wait for.
+    from unskew_engine.suspects import find_suspects
+
+    progress(0.05, "loading")
+    options = _options(task, SuspectsOptions)
+    return find_suspects(_question(task, options), options, progress)
+
+
 KINDS: dict[str, Callable[[Task, Progress], BaseModel]] = {
     "read": _read,
     "fit": _fit,
     "explain": _explain,
+    "suspects": _suspects,
 }
 
 

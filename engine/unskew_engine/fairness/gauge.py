@@ -1,6 +1,7 @@
 """Measure gap and accuracy on a set of evaluation rows, for a batch of models at once."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import log
 
 import numpy as np
@@ -19,7 +20,7 @@ from unskew_engine.fairness.metrics import (
     responsibility,
 )
 from unskew_engine.numerics.matrix import Precisions
-from unskew_engine.options import GapOptions
+from unskew_engine.options import Estimator, GapOptions
 
 # Decisions have no gradient. A sigmoid this wide, in log-odds, stands in for the step.
 STEP_WIDTH = 0.25
@@ -30,17 +31,20 @@ def cutoff_of(threshold: float) -> float:
 
 
 @dataclass(frozen=True)
-class Change:
+class Impact:
     """What a batch of changed models does, compared with the original."""
 
-    responsibility: Floats
+    gap_change: Floats
     """NaN where the changed model is constant, or its gap undefined."""
     accuracy_drop: Floats
 
+    def responsibility(self, gap: float) -> Floats:
+        return responsibility(gap, gap + self.gap_change)
+
     @classmethod
-    def joined(cls, parts: list["Change"]) -> "Change":
+    def joined(cls, parts: list["Impact"]) -> "Impact":
         return cls(
-            np.concatenate([part.responsibility for part in parts]),
+            np.concatenate([part.gap_change for part in parts]),
             np.concatenate([part.accuracy_drop for part in parts]),
         )
 
@@ -94,20 +98,32 @@ class Gauge:
         accuracy: Floats = correct / weights[outcome != UNLABELLED].sum()
         return accuracy
 
-    def change(self, scores: Tensor, outside: Tensor) -> Change:
+    def impact(self, scores: Tensor, outside: Tensor | None = None) -> Impact:
         """`outside` is 1 for the rows that accuracy is compared on, and 0 for the rest."""
+        outside = torch.ones_like(scores) if outside is None else outside
         decisions = self.decisions(scores)
         predictions = decisions if self.on_decisions else scores.sigmoid()
         after = gap_of(self.metric, self.totals(predictions), self.weight)
         favorable = decisions.sum(dim=0).cpu().numpy()
         constant = ((favorable == 0) | (favorable == len(scores))) & (not self.is_constant)
+        failed = scores[0].isnan().cpu().numpy()
         flips = decisions.sub_(self._decisions.to(scores.dtype)).mul_(outside)
         lost = -(self._gain[scores.dtype] @ flips)
         drop = (lost / (self._labelled[scores.dtype] @ outside)).nan_to_num()
-        return Change(
-            np.where(constant, np.nan, responsibility(self.gap, after)), drop.cpu().numpy()
-        )
+        return Impact(np.where(constant | failed, np.nan, after - self.gap), drop.cpu().numpy())
 
+    def estimated_impact(
+        self, scores: Tensor, estimator: Estimator, outside: Tensor | None = None
+    ) -> Impact:
+        """The Newton step is judged by the real gap, and the others through its gradient."""
+        impact = self.impact(scores, outside)
+        if estimator in ("auto", "newton"):
+            return impact
+        moved = scores - self.scores.to(scores.dtype)
+        change = self.gap_gradient.T.to(scores.dtype) @ moved
+        return Impact(change[0].cpu().numpy(), impact.accuracy_drop)
+
+    @cached_property
     def gap_gradient(self) -> Tensor:
         """How the gap moves with each row's score, shaped [rows, 1]."""
         # The gap depends on six totals, so a central difference in each is exact enough.

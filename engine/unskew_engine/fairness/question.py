@@ -13,7 +13,7 @@ from unskew_engine.fairness.bootstrap import Bootstrap, interval_of
 from unskew_engine.fairness.gauge import Gauge
 from unskew_engine.fairness.metrics import OTHER, RATES, UNKNOWN, gap_of, responsibility
 from unskew_engine.models.base import Model
-from unskew_engine.options import GapOptions
+from unskew_engine.options import Estimator, GapOptions
 from unskew_engine.results import Effect, GroupRates, Interval, Measured
 
 GROUP_NAMES = GROUP_FIELDS | {UNKNOWN: "unknown", OTHER: "other"}
@@ -48,12 +48,38 @@ class Question:
     @cached_property
     def influence(self) -> Floats:
         """To first order, the change in the gap if each training row were removed."""
-        return self.view.row_influence(self.overall.gap_gradient())
+        training = self.model.training
+        rows = training.distinct
+        per_weight = self.view.influence(self.overall.gap_gradient)(rows.table, rows.favorable)
+        return per_weight[rows.index] * training.weights
+
+    @cached_property
+    def search_noise(self) -> float:
+        """The share of the gap, on the search rows, that random training alone can move."""
+        spread = self._training_spread(self.search, self.search_rows)
+        return 1.96 * spread / (abs(self.search.gap) or 1)
+
+    @cached_property
+    def retraining_noise(self) -> float:
+        """The same on the rows that check effects."""
+        return 1.96 * self._training_spread(self.checked, self._checked_rows) / (abs(self.gap) or 1)
 
     @cached_property
     def gap_exceeds_noise(self) -> bool:
         variance = np.nanvar(self._resampled_gap) + np.sum(self.influence**2)
         return bool(abs(self.gap) > 1.96 * np.sqrt(variance))
+
+    def estimates(self, removed: Mask, estimator: Estimator, *, smooth: bool = False) -> Floats:
+        """The model's own estimate of each removal's responsibility, on the search rows.
+
+        `smooth` judges through the gap's gradient, which also sees effects that flip no decision.
+        """
+        training = self.model.training
+        weights = training.distinct.weights[:, None] - training.remaining_weights(removed)
+        scores = self.view.estimate(self.view.scores.new_tensor(weights), estimator)
+        judged_as: Estimator = "first_order" if smooth else estimator
+        impact = self.search.estimated_impact(self.on_search_rows(scores), judged_as)
+        return np.nan_to_num(impact.responsibility(self.search.gap), nan=0, neginf=0)
 
     def on_search_rows(self, scores: Tensor) -> Tensor:
         return scores[torch.from_numpy(self.search_rows)]
@@ -62,11 +88,14 @@ class Question:
         """Check a retrained model's scores on the held-out rows. None if its gap is undefined."""
         checked_scores = scores[torch.from_numpy(self._checked_rows)]
         after = self.checked.gaps(checked_scores)
-        if np.isnan(after[0]) or scores.isnan().any():
+        if np.isnan(after[0]) or not self.gap or scores.isnan().any():
             return None
         predicted = self._bootstrap.totals(self.overall.predictions(scores))
         resampled_after = gap_of(self.options.metric, predicted.checked, self._resampled_weight)
         change = resampled_after - self._resampled_before
+        if self.retraining_noise:
+            spread = self.retraining_noise * abs(self.gap) / 1.96
+            change += np.random.default_rng([self.options.seed, 3]).normal(0, spread, len(change))
         resampled = responsibility(self._resampled_gap, self._resampled_gap + change)
         # A resample with no gap, or an undefined one, is no evidence of an effect.
         interval = interval_of(np.nan_to_num(resampled, nan=0, neginf=0))
@@ -98,6 +127,16 @@ class Question:
             for group, name in GROUP_NAMES.items()
             if sizes[group]
         ]
+
+    @cached_property
+    def _placebos(self) -> Tensor | None:
+        return self.view.placebos()
+
+    def _training_spread(self, gauge: Gauge, rows: Mask) -> float:
+        if self._placebos is None:
+            return 0.0
+        changes = gauge.gaps(self._placebos[torch.from_numpy(rows)]) - gauge.gap
+        return float(np.sqrt(np.mean(np.nan_to_num(changes, nan=gauge.gap) ** 2)))
 
     def _gauge_on(self, rows: Mask) -> Gauge:
         if rows.all():

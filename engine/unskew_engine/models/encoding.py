@@ -89,6 +89,18 @@ class Encoder:
         self.scaled_slots = np.array(
             [f.slot + i for f in self.numbers for i in range(f.size)], dtype=np.int64
         )
+        means = np.zeros(self.size)
+        for feature in self.numbers:
+            for slot, values in feature.entries(table[feature.name]):
+                means[slot] = np.average(values, weights=weights)
+        self.recipe_weights = self._recipe_weights(means)
+        """`U`."""
+        self.from_recipe_weights = 2 * identity(self.size) - self.recipe_weights
+        """The inverse of `U`."""
+
+    def recipe_features(self, table: Table) -> scipy.sparse.csr_array:
+        """`X`. Its first column is all ones."""
+        return self.design(table) @ self.from_recipe_weights
 
     def design(self, table: Table) -> scipy.sparse.csr_array:
         """`Z`."""
@@ -105,8 +117,7 @@ class Encoder:
             (values.T[filled], slots.T[filled], starts), shape=(table.rows, self.size)
         )
 
-    def recipe_weights(self, design_means: Floats) -> scipy.sparse.csr_array:
-        """`U`. Its inverse is `2I - U`."""
+    def _recipe_weights(self, design_means: Floats) -> scipy.sparse.csr_array:
         rows, columns = [np.full_like(self.scaled_slots, INTERCEPT)], [self.scaled_slots]
         values = [design_means[self.scaled_slots]]
         for feature in self.features:
@@ -117,7 +128,11 @@ class Encoder:
                 values.append(np.append(np.ones(feature.size - 1), -1))
         cells = np.concatenate(rows).astype(np.int32), np.concatenate(columns).astype(np.int32)
         shifts = scipy.sparse.csr_array((np.concatenate(values), cells), (self.size, self.size))
-        return shifts + scipy.sparse.eye_array(self.size, format="csr")
+        return shifts + identity(self.size)
+
+
+def identity(size: int) -> scipy.sparse.csr_array:
+    return scipy.sparse.eye_array(size, format="csr")
 
 
 def weighted_medians(values: Floats, weights: Floats, if_empty: float) -> Floats:

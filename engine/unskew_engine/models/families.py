@@ -1,6 +1,7 @@
 """Make a model of the family that a recipe names."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 
@@ -8,12 +9,15 @@ from unskew_engine.errors import InputError
 from unskew_engine.fairness.gauge import cutoff_of
 from unskew_engine.models.base import Model, State
 from unskew_engine.models.linear import LinearModel
+from unskew_engine.models.network import Network
 from unskew_engine.options import Device
 from unskew_engine.results import FitResult
 from unskew_engine.training import TrainingSet
 
 FAMILIES: dict[str, Callable[[TrainingSet, torch.device, State | None], Model]] = {
     "logistic": LinearModel,
+    "svm": LinearModel,
+    "mlp": Network,
 }
 # Below this many cells, starting kernels on a GPU costs more than they save.
 FEWEST_CELLS_FOR_GPU = 2_000_000
@@ -22,6 +26,12 @@ FEWEST_CELLS_FOR_GPU = 2_000_000
 def make_model(training: TrainingSet, device: torch.device, state: State | None = None) -> Model:
     """Fit the model, or restore it from the state of an earlier fit."""
     return FAMILIES[training.recipe.kind](training, device, state)
+
+
+def stand_in(training: TrainingSet, device: torch.device) -> Model:
+    """A logistic model of the same data. It sees the same causes, and estimates them cheaply."""
+    recipe = training.recipe.model_copy(update={"kind": "logistic"})
+    return LinearModel(replace(training, recipe=recipe), device)
 
 
 def describe(model: Model) -> FitResult:

@@ -1,119 +1,126 @@
-"""Linear models: the built-in `logistic`."""
+"""The linear models: `logistic`, and `svm` with a smooth hinge."""
 
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unskew_engine.arrays import Floats, Mask
+from unskew_engine.arrays import Mask
 from unskew_engine.errors import InputError
 from unskew_engine.models.base import State
-from unskew_engine.models.conventions import Convention
+from unskew_engine.models.conventions import Convention, LinearPenalties
 from unskew_engine.models.encoding import INTERCEPT, Encoder
+from unskew_engine.models.estimators import EstimatingView, Expansion
 from unskew_engine.numerics.curvature import (
     DirectSolver,
     IterativeSolver,
     Solver,
     is_small,
     stored_hessian,
+    stored_parameters,
 )
 from unskew_engine.numerics.matrix import Matrix, Precisions
 from unskew_engine.numerics.newton import MarginLoss, Objective
+from unskew_engine.options import Estimator
 from unskew_engine.results import Notice
 from unskew_engine.tables.table import Table
 from unskew_engine.training import TrainingSet
 
+MARGINS = {"logistic": 0.0, "svm": 1.0}
+AFFORDABLE_ROWS = 6_000_000
+
 
 class LinearModel:
-    """Row `i` has the gradient `slopes[i] · zᵢ` and the Hessian `curvatures[i] · zᵢzᵢᵀ`."""
-
     def __init__(
-        self, training: TrainingSet, device: torch.device, state: State | None = None
+        self,
+        training: TrainingSet,
+        device: torch.device,
+        state: State | None = None,
+        encoder: Encoder | None = None,
     ) -> None:
         self.training = training
         self.device = device
         rows = training.distinct
-        self.encoder = Encoder(rows.table, training.features, rows.weights)
+        self.encoder = encoder or Encoder(rows.table, training.features, rows.weights)
         self.parameter_count = self.encoder.size
-        self.design = Matrix(self.encoder.design(rows.table), device)
-        means = self.design.transposed.entries @ rows.weights / rows.weights.sum()
-        self.penalised = Matrix(self.encoder.recipe_weights(means), device)
-        self.convention = Convention(training.recipe.params, rows, self.encoder, self.design)
-        self.loss = MarginLoss(torch.tensor(rows.favorable, device=device), margin=0)
-        self.weights = Precisions(torch.tensor(rows.weights[:, None], device=device))
-        self.penalty = self.convention.penalty(self.weights[torch.float64])
+        self.affordable_retrains = int(np.clip(AFFORDABLE_ROWS // rows.table.rows, 30, 200))
+        self.convention = Convention(training.recipe.params, float(rows.weights.sum()))
+        self._design = Matrix(self.encoder.design(rows.table), device)
+        self._penalised = Matrix(self.encoder.recipe_weights, device)
+        self.penalties = LinearPenalties(self.convention, rows.table, self.encoder, self._design)
+        margin = MARGINS[training.recipe.kind]
+        self._loss = MarginLoss(torch.tensor(rows.favorable, device=device), margin)
+        self._weights = torch.tensor(rows.weights[:, None], device=device)
+        self._penalty = self.penalties.penalty(self._weights)
 
         self.state = state or self._fit()
-        self.parameters, slopes, curvatures, self._hessian = (
+        self.parameters, slopes, curvatures, hessian = (
             torch.tensor(self.state[name], device=device)
             for name in ("parameters", "slopes", "curvatures", "hessian")
         )
-        self.slopes, self.curvatures = Precisions(slopes), Precisions(curvatures)
-        self.objective = self._objective(self._hessian)
+        self.objective = self._objective(hessian)
+        self.expansion = Expansion(
+            jacobian=self._design,
+            weights=Precisions(self._weights),
+            slopes=Precisions(slopes),
+            curvatures=Precisions(curvatures),
+            penalised=self._penalised,
+            unpenalised=Matrix(self.encoder.from_recipe_weights, device),
+            strength=self._penalty.strength,
+            per_row=self.convention.per_row,
+            penalty_direction=self._penalised.transposed @ (self._penalised @ self.parameters),
+            solver=self.objective.solver,
+            margin=margin,
+            linearise=partial(_linearise, self.encoder, self.parameters),
+        )
 
     def view(self, table: Table) -> "LinearView":
         return LinearView(self, table)
 
+    def can_steer_with(self, estimator: Estimator) -> bool:
+        return True
+
     def notices(self) -> list[Notice]:
         return self.convention.notices()
 
-    def newton_step(self, removed: Tensor) -> Tensor:
-        """`(H - H_S)⁻¹ g_S`."""
-        dtype = removed.dtype
-        leaving_penalty = self.convention.per_row * removed.sum(dim=0)
-        gradient = self.design.transposed @ (removed * self.slopes[dtype])
-        gradient += self.penalty_direction.to(dtype) * leaving_penalty
-        curvatures = (self.weights[dtype] - removed).mul_(self.curvatures[dtype])
-        penalties = self.penalty.strength.to(dtype) - leaving_penalty
-        return self.objective.solver.solve(curvatures, penalties, gradient)
-
-    def inverse_hessian_times(self, vectors: Tensor) -> Tensor:
-        curvatures = self.weights[torch.float64] * self.curvatures[torch.float64]
-        solver = IterativeSolver(self.design, self.penalised, self._hessian)
-        return solver.solve(curvatures, self.penalty.strength, vectors)
-
-    @cached_property
-    def penalty_direction(self) -> Tensor:
-        return self.penalised.transposed @ (self.penalised @ self.parameters)
-
     def _fit(self) -> State:
-        weights = self.weights[torch.float64]
         rows = self.training.distinct
-        start = weights.new_zeros(self.encoder.size, 1)
+        start = self._weights.new_zeros(self.encoder.size, 1)
         odds = rows.weights[rows.favorable].sum() / rows.weights[~rows.favorable].sum()
         start[INTERCEPT] = float(np.log(odds))
-        first_hessian = self._stored_hessian(torch.full_like(weights, 0.25))
-        parameters = self._objective(first_hessian).minimise(start, weights, self.penalty)
+        objective = self._objective(self._hessian(torch.full_like(self._weights, 0.25)))
+        parameters = objective.minimise(start, self._weights, self._penalty)
         if parameters.isnan().any():
             raise InputError("The fit did not converge. Strengthen the penalty.", "params")
-        slopes, curvatures = self.loss.derivatives(self.design @ parameters)
+        slopes, curvatures = self._loss.derivatives(self._design @ parameters)
         state = {
             "parameters": parameters,
             "slopes": slopes,
             "curvatures": curvatures,
-            "hessian": self._stored_hessian(curvatures),
+            "hessian": self._hessian(curvatures),
         }
         return {name: tensor.cpu().numpy() for name, tensor in state.items()}
 
-    def _stored_hessian(self, curvatures: Tensor) -> Tensor:
-        weighted = self.weights[torch.float64] * curvatures
-        return stored_hessian(self.design, self.penalised, weighted, self.penalty.strength)
+    def _hessian(self, curvatures: Tensor) -> Tensor:
+        weighted = self._weights * curvatures
+        return stored_hessian(self._design, self._penalised, weighted, self._penalty.strength)
 
     def _objective(self, hessian: Tensor) -> Objective:
+        design, penalised = self._design, self._penalised
         solver: Solver = (
-            DirectSolver(self.design, self.penalised)
-            if is_small(self.design)
-            else IterativeSolver(self.design, self.penalised, hessian)
+            DirectSolver(design, penalised)
+            if is_small(design)
+            else IterativeSolver(design, penalised, hessian, stored_parameters(design))
         )
-        return Objective(self.design, self.penalised, self.loss, solver)
+        return Objective(design, penalised, self._loss, solver)
 
 
-class LinearView:
+class LinearView(EstimatingView):
     def __init__(self, model: LinearModel, table: Table) -> None:
+        super().__init__(model.expansion, table)
         self._model = model
-        self._design = Matrix(model.encoder.design(table), model.device)
-        self.scores = self._design @ model.parameters
+        self._table = table
         # Numbers that are missing only here have no indicator to absorb a retrain's new median.
         self._imputed = [
             feature
@@ -127,21 +134,21 @@ class LinearView:
         model = self._model
         remaining = model.training.remaining_weights(removed)
         weights = torch.from_numpy(remaining).to(model.device)
-        penalty = model.convention.penalty(weights)
+        penalty = model.penalties.penalty(weights)
         parameters = model.objective.minimise(model.parameters, weights, penalty)
-        shifts = model.convention.median_shifts(self._imputed, weights)
+        shifts = model.penalties.median_shifts(self._imputed, weights)
         imputed_weights = parameters[[feature.slot for feature in self._imputed]]
-        return (self._design @ parameters).addmm_(self._gaps, shifts * imputed_weights)
+        return (self._jacobian @ parameters).addmm_(self._gaps, shifts * imputed_weights)
 
-    def estimate(self, removed: Tensor) -> Tensor:
-        step = self._model.newton_step(removed)
-        return self._design @ (self._model.parameters.to(step.dtype) + step)
-
-    def row_influence(self, score_gradient: Tensor) -> Floats:
+    def retrain_on(self, training: TrainingSet) -> Tensor:
         model = self._model
-        direction = model.inverse_hessian_times(self._design.transposed @ score_gradient)
-        per_weight = (model.design @ direction) * model.slopes[torch.float64]
-        per_weight += model.convention.per_row * (model.penalty_direction * direction).sum()
-        training = model.training
-        influence: Floats = per_weight.cpu().numpy()[training.distinct.index, 0] * training.weights
-        return influence
+        encoder = None if model.convention.refits_encoding else model.encoder
+        return LinearModel(training, model.device, encoder=encoder).view(self._table).scores
+
+    def placebos(self) -> None:
+        return None
+
+
+def _linearise(encoder: Encoder, parameters: Tensor, table: Table) -> tuple[Tensor, Matrix]:
+    design = Matrix(encoder.design(table), parameters.device)
+    return design @ parameters, design

@@ -5,13 +5,14 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unskew_engine.numerics.matrix import Matrix, Precisions
+from unskew_engine.numerics.matrix import LinearMap, Matrix, Precisions
 
 # Past these sizes, forming and factorising each Hessian costs more than iterating.
 MOST_DIRECT_PARAMETERS = 256
@@ -22,8 +23,12 @@ ROWS_PER_CHUNK = 8192
 TINY = 1e-30
 
 
+Operator = Callable[[Tensor], Tensor]
+
+
 class Solver(Protocol):
-    def solve(self, curvatures: Tensor, penalties: Tensor, targets: Tensor) -> Tensor: ...
+    def inverse(self, curvatures: Tensor, penalties: Tensor) -> Operator:
+        """Multiplies by each inverse Hessian. A single Hessian serves any number of vectors."""
 
 
 def is_small(design: Matrix) -> bool:
@@ -65,26 +70,39 @@ class DirectSolver:
         flat = (self._design_pairs @ curvatures).add_(self._penalty_pairs @ penalties)
         return flat.T.contiguous().view(-1, self._size, self._size)
 
-    def solve(self, curvatures: Tensor, penalties: Tensor, targets: Tensor) -> Tensor:
+    def inverse(self, curvatures: Tensor, penalties: Tensor) -> Operator:
         factor = _cholesky(self.upper_triangles(curvatures, penalties).mT)
-        halfway = torch.linalg.solve_triangular(factor, targets.T[:, :, None], upper=False)
-        solution: Tensor = torch.linalg.solve_triangular(factor.mT, halfway, upper=True)
-        return solution[:, :, 0].T
+
+        def solve(targets: Tensor) -> Tensor:
+            halfway = torch.linalg.solve_triangular(factor, targets.T[:, :, None], upper=False)
+            solution: Tensor = torch.linalg.solve_triangular(factor.mT, halfway, upper=True)
+            return solution[:, :, 0].T
+
+        return solve
 
 
 class IterativeSolver:
     """Never forms a Hessian. One that is close to all of them speeds up the iteration."""
 
-    def __init__(self, design: Matrix, penalised: Matrix, hessian: Tensor) -> None:
+    def __init__(
+        self,
+        design: LinearMap,
+        penalised: Matrix,
+        hessian: Tensor,
+        stored: Tensor,
+        most_steps: int = 200,
+    ) -> None:
+        """`hessian` covers the `stored` parameters."""
         self._design = design
         self._penalised = penalised
-        self._stored = stored_parameters(design)
+        self._stored = stored
+        self._most_steps = most_steps
         scale = hessian.diagonal().clamp(min=TINY).rsqrt()
         correlation = hessian * scale * scale[:, None]
         correlation.diagonal().fill_(1 + 1e-5)
         self._inverse = Precisions(torch.cholesky_inverse(_cholesky(correlation[None])[0]))
 
-    def solve(self, curvatures: Tensor, penalties: Tensor, targets: Tensor) -> Tensor:
+    def inverse(self, curvatures: Tensor, penalties: Tensor) -> Operator:
         design, penalised = self._design, self._penalised
         diagonal = design.transposed_squares @ curvatures + penalised.transposed_squares @ penalties
         scale = diagonal.clamp(min=TINY).rsqrt()
@@ -98,17 +116,13 @@ class IterativeSolver:
             scaled[self._stored] = self._inverse[vectors.dtype] @ scaled[self._stored]
             return scaled * scale
 
-        tolerance = 1e-2 if targets.dtype == torch.float32 else 1e-6
-        return conjugate_gradients(multiply, precondition, targets, tolerance)
+        return partial(_conjugate_gradients, multiply, precondition, self._most_steps)
 
 
-def conjugate_gradients(
-    multiply: Callable[[Tensor], Tensor],
-    precondition: Callable[[Tensor], Tensor],
-    targets: Tensor,
-    tolerance: float,
-    most_steps: int = 200,
+def _conjugate_gradients(
+    multiply: Operator, precondition: Operator, most_steps: int, targets: Tensor
 ) -> Tensor:
+    tolerance = 1e-2 if targets.dtype == torch.float32 else 1e-6
     solution = torch.zeros_like(targets)
     residual = targets.clone()
     direction = precondition(residual)

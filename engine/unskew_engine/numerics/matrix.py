@@ -26,11 +26,16 @@ class Precisions(dict[torch.dtype, Tensor]):
         return self.setdefault(dtype, self._original.to(dtype))
 
 
-class LinearMap(Protocol):
+class Product(Protocol):
     def __matmul__(self, vectors: Tensor) -> Tensor: ...
 
+
+class LinearMap(Product, Protocol):
     @property
-    def transposed(self) -> "LinearMap": ...
+    def transposed(self) -> "Product": ...
+
+    @property
+    def transposed_squares(self) -> "Product": ...
 
 
 class Matrix:

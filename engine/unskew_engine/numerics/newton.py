@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from unskew_engine.numerics.curvature import Solver
+from unskew_engine.numerics.curvature import Operator, Solver
 from unskew_engine.numerics.matrix import Matrix, Precisions
 
 MOST_STEPS = 100
@@ -80,46 +80,37 @@ class Objective:
         weights = Precisions(row_weights)
         unit = row_weights.mean(dim=0)
         precision = torch.float32
+        inverse: Operator | None = None
         for count in range(1, MOST_STEPS + 1):
             scores = self.design @ parameters.to(precision)
-            hessian_precision = torch.float32 if count <= SINGLE_HESSIAN_STEPS else torch.float64
-            step, decrement = self._step(parameters, scores, weights, penalty, hessian_precision)
+            slopes, curvatures = self.loss.derivatives(scores)
+            gradient = self.penalised.transposed @ penalty.gradient(self.penalised @ parameters)
+            gradient += self.design.transposed @ slopes.mul_(weights[precision])
+            if inverse is None:
+                dtype = torch.float32 if count <= SINGLE_HESSIAN_STEPS else torch.float64
+                curvatures = curvatures.to(dtype).mul_(weights[dtype])
+                inverse = self.solver.inverse(curvatures, penalty.strength.to(dtype))
+            step = inverse(gradient.to(dtype)).double()
+            decrement = (gradient * step).sum(dim=0)
             # A step that promises less than a fraction of one row's loss is safe to take whole.
             if (decrement > 0.1 * unit).any():
                 step *= self._safe_length(parameters, scores, step, weights[precision], penalty)
             parameters -= step
+            # So short a step leaves the Hessian as it was.
+            if precision == torch.float64 or not (decrement < unit).all():
+                inverse = None
             if precision == torch.float32:
                 if count >= SINGLE_GRADIENT_STEPS or (decrement < NEARLY_SOLVED * unit).all():
                     precision = torch.float64
-            elif (solved := decrement < SOLVED * unit.minimum(penalty.strength.amax(dim=0))).any():
-                solutions[:, unsolved[solved]] = parameters[:, solved]
-                if solved.all():
-                    break
-                unsolved, parameters, unit = (
-                    unsolved[~solved],
-                    parameters[:, ~solved],
-                    unit[~solved],
-                )
-                weights, penalty = (
-                    Precisions(weights[precision][:, ~solved]),
-                    penalty.select(~solved),
-                )
+                continue
+            solved = decrement < SOLVED * unit.minimum(penalty.strength.amax(dim=0))
+            solutions[:, unsolved[solved]] = parameters[:, solved]
+            if solved.all():
+                break
+            rest = ~solved
+            unsolved, parameters, unit = unsolved[rest], parameters[:, rest], unit[rest]
+            weights, penalty = Precisions(weights[precision][:, rest]), penalty.select(rest)
         return solutions
-
-    def _step(
-        self,
-        parameters: Tensor,
-        scores: Tensor,
-        weights: Precisions,
-        penalty: Penalty,
-        precision: torch.dtype,
-    ) -> tuple[Tensor, Tensor]:
-        slopes, curvatures = self.loss.derivatives(scores)
-        gradient = self.penalised.transposed @ penalty.gradient(self.penalised @ parameters)
-        gradient += self.design.transposed @ slopes.mul_(weights[scores.dtype])
-        curvatures = curvatures.to(precision).mul_(weights[precision])
-        step = self.solver.solve(curvatures, penalty.strength.to(precision), gradient.to(precision))
-        return step.double(), (gradient * step).sum(dim=0)
 
     def _safe_length(
         self, parameters: Tensor, scores: Tensor, step: Tensor, weights: Tensor, penalty: Penalty

@@ -18,6 +18,7 @@ VARIED_RETRAINS = 40
 FIRST_STARTS = 3
 LATER_STARTS = 1
 MOST_STEPS = 8
+LAZY_ROUNDS = 3
 CLOSEST_EDIT = 0.4
 SMALLEST_GAIN = 0.005
 TRUSTED_ERROR = 0.05
@@ -62,7 +63,7 @@ def short_patterns(pool: Pool) -> Ints:
     if len(singles) > MOST_SHORT_PATTERNS:
         singles = singles[:0]
     for quantiles in (8, 6, 4, 3, 2) if space.width > 1 else ():
-        conditions = frequent_conditions(pool, quantiles)
+        conditions = pool.frequent_conditions(quantiles)
         if len(conditions) > MOST_PAIRED_CONDITIONS:
             continue
         pairs = conditions[np.column_stack(np.triu_indices(len(conditions), 1))]
@@ -73,19 +74,13 @@ def short_patterns(pool: Pool) -> Ints:
     return singles
 
 
-def frequent_conditions(pool: Pool, quantiles: int) -> Ints:
-    conditions = pool.guide.space.conditions(quantiles)
-    sizes = pool.sizes_of(conditions[:, None])
-    return conditions[(sizes >= pool.guide.row_range[0]) & (sizes < pool.guide.rows.rows)]
-
-
 class Climber:
     """Improves the best candidates for each place of the top k, given the places before it."""
 
     def __init__(self, pool: Pool, verifier: Verifier) -> None:
         self._pool = pool
         self._verifier = verifier
-        self._conditions = frequent_conditions(pool, 8)
+        self._conditions = pool.frequent_conditions()
         self._taken: list[int] = []
         self._is_clear: Mask = np.ones(0, dtype=bool)
 
@@ -93,10 +88,11 @@ class Climber:
         pool = self._pool
         for start in varied(pool.sets, self._ranked(), starts, 0.3):
             self._climb(start)
-        while len(ranked := self._ranked()) and not pool.retrained[ranked[0]]:
-            if not self._verifier.retrains_left:
-                break
-            self._verifier.retrain(ranked[:4])
+        ranked = self._ranked()
+        for _ in range(LAZY_ROUNDS):
+            if len(ranked) and not pool.retrained[ranked[0]]:
+                self._verifier.retrain(ranked[: min(4, self._verifier.retrains_left // 4)])
+                ranked = self._ranked()
         if len(ranked) == 0:
             return False
         winner = ranked[0]

@@ -1,5 +1,6 @@
 """Quick estimates that steer a search. They never become a reported effect."""
 
+from functools import cached_property
 from math import ceil, floor
 
 import numpy as np
@@ -7,9 +8,10 @@ import torch
 from torch import Tensor
 
 from unskew_engine.arrays import Bits, Floats, Ints
-from unskew_engine.fairness.gauge import Change, Gauge
+from unskew_engine.fairness.gauge import Gauge, Impact
 from unskew_engine.fairness.question import Question
-from unskew_engine.models.families import make_model
+from unskew_engine.models.base import RowScorer
+from unskew_engine.models.families import make_model, stand_in
 from unskew_engine.numerics.threads import batches, in_parallel
 from unskew_engine.options import ExplainOptions
 from unskew_engine.search.space import PatternSpace, RowSets
@@ -23,8 +25,14 @@ class Guide:
     def __init__(self, question: Question, options: ExplainOptions) -> None:
         model, training = question.model, question.model.training
         self.is_sample = training.table.rows > MOST_GUIDE_ROWS
-        if self.is_sample:
-            model = make_model(training.sample(MOST_GUIDE_ROWS, options.seed), model.device)
+        steering = training.sample(MOST_GUIDE_ROWS, options.seed) if self.is_sample else training
+        if not model.can_steer_with(options.estimator):
+            model = stand_in(steering, model.device)
+        elif self.is_sample:
+            model = make_model(steering, model.device)
+        self._estimator = options.estimator
+        self.gap = question.search.gap
+        """The real model's, which estimated changes are set against."""
         rows = question.search.rows.sample(MOST_GUIDE_ROWS, options.seed)
         self._view = model.view(rows.table)
         self._gauge = Gauge(rows, self._view.scores, training.recipe.threshold, options)
@@ -41,21 +49,26 @@ class Guide:
         self._evaluation_rows = RowSets(self.space, rows.table)
         self._weights = self._view.scores.new_tensor(distinct.weights[:, None]).float()
 
+    @cached_property
+    def row_scorer(self) -> RowScorer:
+        return self._view.influence(self._gauge.gap_gradient)
+
     def row_effects(self) -> Floats:
         """Each distinct row's first-order change in the gap, as a share of the gap."""
-        influence = self._view.row_influence(self._gauge.gap_gradient())
-        return np.bincount(self.training.distinct.index, influence) / (self._gauge.gap or 1)
+        rows = self.training.distinct
+        return self.row_scorer(rows.table, rows.favorable) * rows.weights / self.gap
 
-    def estimate(self, patterns: Ints) -> Change:
-        def estimate_batch(part: slice) -> Change:
+    def estimate(self, patterns: Ints) -> Impact:
+        def estimate_batch(part: slice) -> Impact:
             removed = self._indicators(self.distinct_rows.of(patterns[part]), self.distinct_rows)
             outside = self._indicators(
                 ~self._evaluation_rows.of(patterns[part]), self._evaluation_rows
             )
-            return self._gauge.change(self._view.estimate(removed.mul_(self._weights)), outside)
+            scores = self._view.estimate(removed.mul_(self._weights), self._estimator)
+            return self._gauge.estimated_impact(scores, self._estimator, outside)
 
         size = CELLS_PER_BATCH // max(self.distinct_rows.rows, self._evaluation_rows.rows, 4096)
-        return Change.joined(in_parallel(estimate_batch, batches(len(patterns), size)))
+        return Impact.joined(in_parallel(estimate_batch, batches(len(patterns), size)))
 
     def _indicators(self, sets: Bits, rows: RowSets) -> Tensor:
         """Ones and zeros, shaped [rows, patterns]. Only the packed bits travel to the device."""

@@ -5,7 +5,7 @@ import numpy as np
 from unskew_engine.arrays import Bits, Floats, Ints, Mask
 from unskew_engine.options import ExplainOptions
 from unskew_engine.search.guide import Guide
-from unskew_engine.search.space import count_rows, lengths
+from unskew_engine.search.space import COARSE_QUANTILES, count_rows, lengths
 
 # An estimate this close to the accuracy limit may be on the wrong side of it.
 ACCURACY_DOUBT = 0.003
@@ -51,6 +51,11 @@ class Pool:
         chunks = np.array_split(patterns, len(patterns) // PATTERNS_PER_CHUNK + 1)
         return np.concatenate([count_rows(self.guide.rows.of(chunk)) for chunk in chunks])
 
+    def frequent_conditions(self, quantiles: int = COARSE_QUANTILES) -> Ints:
+        conditions = self.guide.space.conditions(quantiles)
+        sizes = self.sizes_of(conditions[:, None])
+        return conditions[(sizes >= self.guide.row_range[0]) & (sizes < self.guide.rows.rows)]
+
     def add(self, patterns: Ints) -> Ints:
         """Estimate the patterns with new sets of rows. Returns the candidate for each pattern."""
         sets = self.guide.rows.of(patterns)
@@ -71,7 +76,9 @@ class Pool:
 
     def best(self, among: Mask) -> Ints:
         """Those that shrink the gap, best first, and the shorter of two equals first."""
-        found = np.flatnonzero(among & (self.interestingness > 0))
+        found = np.flatnonzero(
+            among & self.in_support_range(self.sizes) & (self.interestingness > 0)
+        )
         return found[np.lexsort((lengths(self.patterns[found]), -self.interestingness[found]))]
 
     def overlaps(self, sets: Bits, taken: int) -> Mask:
@@ -87,9 +94,9 @@ class Pool:
     def _append(self, patterns: Ints, sets: Bits) -> None:
         if len(patterns) == 0:
             return
-        change = self.guide.estimate(patterns)
+        impact = self.guide.estimate(patterns)
         sizes = count_rows(sets)
-        estimate = change.responsibility * self.guide.rows.rows / sizes.clip(min=1)
+        estimate = impact.responsibility(self.guide.gap) * self.guide.rows.rows / sizes.clip(min=1)
         estimate[np.isnan(estimate)] = -np.inf
         if len(self) + len(sets) > len(self._sets):
             self._sets = np.pad(self._sets, ((0, len(self._sets) + len(sets)), (0, 0)))
@@ -99,7 +106,7 @@ class Pool:
         self.sizes = np.append(self.sizes, sizes)
         self.estimate = np.append(self.estimate, estimate)
         self.interestingness = np.append(self.interestingness, estimate)
-        self.accuracy_drop = np.append(self.accuracy_drop, change.accuracy_drop)
+        self.accuracy_drop = np.append(self.accuracy_drop, impact.accuracy_drop)
         self.retrained = np.append(self.retrained, np.zeros(len(sets), dtype=bool))
 
 

@@ -1,71 +1,24 @@
 """Retrain candidates for real, and take the top k in their shortest wording."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from torch import Tensor
 
 from unskew_engine.arrays import Ints
 from unskew_engine.fairness.question import Question
-from unskew_engine.numerics.threads import batches, in_parallel
 from unskew_engine.search.guide import row_range
 from unskew_engine.search.neighbours import shortened
 from unskew_engine.search.pool import Pool
 from unskew_engine.search.space import count_rows, to_bits
-from unskew_engine.tables.predicates import Pattern, covers, covers_where_known
+from unskew_engine.search.trials import Trial, run_trials
+from unskew_engine.tables.predicates import covers
 
 # A condition stays only if the pattern loses more than this share without it.
 WORTH_A_CONDITION = 0.02
-CELLS_PER_BATCH = 1 << 19
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One real retrain, judged on the rows that the search may see."""
-
-    pattern: Pattern
-    rows: int
-    support: float
-    scores: Tensor
-    """On all evaluation rows."""
-    responsibility: float
-    """NaN if the retrain left one class, a constant model or an undefined gap."""
-    accuracy_drop: float
-
-
-def run_trials(question: Question, patterns: list[Pattern]) -> list[Trial]:
-    training, search = question.model.training, question.search
-
-    def run_batch(part: slice) -> list[Trial]:
-        removed = np.stack([covers(pattern, training.table) for pattern in patterns[part]])
-        viable = np.array([training.keeps_both_classes(mask) for mask in removed])
-        scores = question.view.retrain(removed & viable[:, None])
-        viable &= ~scores[0].isnan().cpu().numpy()
-        inside = np.stack([covers_where_known(p, search.rows.table) for p in patterns[part]])
-        change = search.change(question.on_search_rows(scores), scores.new_tensor(~inside.T))
-        responsibility = np.where(viable, change.responsibility, np.nan)
-        return [
-            Trial(pattern, rows, rows / training.table.rows, scores[:, [i]], share, drop)
-            for i, (pattern, rows, share, drop) in enumerate(
-                zip(
-                    patterns[part],
-                    removed.sum(axis=1).tolist(),
-                    responsibility.tolist(),
-                    change.accuracy_drop.tolist(),
-                    strict=True,
-                )
-            )
-        ]
-
-    size = int(np.clip(CELLS_PER_BATCH // training.distinct.table.rows, 1, 32))
-    done = in_parallel(run_batch, batches(len(patterns), size))
-    return [trial for batch in done for trial in batch]
 
 
 class Verifier:
-    def __init__(self, question: Question, pool: Pool, budget: int) -> None:
+    def __init__(self, question: Question, pool: Pool) -> None:
         self.trials: dict[int, Trial] = {}
-        self.budget = budget
+        self.budget = int(question.model.affordable_retrains * (1 + pool.options.k / 10))
         """Retrains to spend on finding patterns. Wording the chosen ones may take a few more."""
         self._question = question
         self._pool = pool
@@ -93,10 +46,9 @@ class Verifier:
         for candidate, trial in zip(patterns, trials, strict=True):
             self.trials[candidate] = trial
             pool.accuracy_drop[candidate] = trial.accuracy_drop
-            if not np.isnan(trial.responsibility):
-                pool.interestingness[candidate] = trial.responsibility / trial.support
+            pool.interestingness[candidate] = self._retrained_interestingness(candidate)
 
-    def top_k(self) -> tuple[list[int], list[int]]:
+    def top_k(self) -> tuple[list[Trial], list[Trial]]:
         """The chosen candidates, and better ones that cost too much accuracy.
 
         Choose by the best that is known, retrain what was only estimated, and choose again.
@@ -109,7 +61,7 @@ class Verifier:
             elif unworded := [c for c in chosen if c not in self._worded]:
                 self._shorten(unworded)
             elif not self._rule_out_overlaps(chosen):
-                return chosen, costly
+                return [self.trials[c] for c in chosen], [self.trials[c] for c in costly]
 
     def _choose(self) -> tuple[list[int], list[int], list[int]]:
         pool, k = self._pool, self._pool.options.k
@@ -149,9 +101,9 @@ class Verifier:
 
     def _retrained_interestingness(self, candidate: int) -> float:
         trial = self.trials.get(candidate)
-        if trial is None or np.isnan(trial.responsibility):
-            return -np.inf
-        return trial.responsibility / trial.support
+        if trial and trial.responsibility > self._question.search_noise:
+            return trial.responsibility / trial.support
+        return -np.inf
 
     def _rule_out_overlaps(self, chosen: list[int]) -> bool:
         """Check on the whole table what was judged on a sample. True if one had to go."""

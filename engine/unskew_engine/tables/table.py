@@ -81,7 +81,7 @@ class Column:
         codes = np.array([*(code_of.get(key, UNSEEN) for key in self.keys), MISSING])
         return codes.take(self.values)
 
-    def take(self, rows: Ints | Mask) -> Self:
+    def take(self, rows: Ints | Mask | slice) -> Self:
         return replace(self, values=self.values[rows])
 
     def to_arrow(self) -> pa.Array:
@@ -129,7 +129,7 @@ class Table:
     def _by_key(self) -> dict[str, Column]:
         return {key_of(column.name): column for column in self}
 
-    def take(self, rows: Ints | Mask) -> "Table":
+    def take(self, rows: Ints | Mask | slice) -> "Table":
         return Table(column.take(rows) for column in self)
 
     def replacing(self, columns: Iterable[Column]) -> "Table":

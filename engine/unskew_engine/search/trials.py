@@ -1,0 +1,61 @@
+"""Real retrains without the rows of patterns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from unskew_engine.arrays import Mask
+from unskew_engine.fairness.question import Question
+from unskew_engine.numerics.threads import batches, in_parallel
+from unskew_engine.tables.predicates import Pattern, covers, covers_where_known
+
+CELLS_PER_BATCH = 1 << 19
+MOST_PER_BATCH = 32
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One real retrain, judged on the rows that the search may see."""
+
+    pattern: Pattern
+    rows: int
+    support: float
+    scores: Tensor
+    """On all evaluation rows."""
+    responsibility: float
+    """NaN if the retrain left one class, a constant model or an undefined gap."""
+    accuracy_drop: float
+
+
+def run_trials(question: Question, patterns: list[Pattern]) -> list[Trial]:
+    table, search = question.model.training.table, question.search
+
+    def run_batch(part: slice) -> list[Trial]:
+        removed = np.stack([covers(pattern, table) for pattern in patterns[part]])
+        scores = retrain_without(question, removed)
+        inside = np.stack([covers_where_known(p, search.rows.table) for p in patterns[part]])
+        impact = search.impact(question.on_search_rows(scores), scores.new_tensor(~inside.T))
+        rows, shares = removed.sum(axis=1).tolist(), impact.responsibility(search.gap).tolist()
+        return [
+            Trial(pattern, rows[i], rows[i] / table.rows, scores[:, [i]], shares[i], drop)
+            for i, (pattern, drop) in enumerate(
+                zip(patterns[part], impact.accuracy_drop.tolist(), strict=True)
+            )
+        ]
+
+    done = in_parallel(run_batch, retrain_batches(question, len(patterns)))
+    return [trial for batch in done for trial in batch]
+
+
+def retrain_without(question: Question, removed: Mask) -> Tensor:
+    """Scores after each removal, and NaN after one that leaves a single class."""
+    viable = np.array([question.model.training.keeps_both_classes(mask) for mask in removed])
+    scores = question.view.retrain(removed & viable[:, None])
+    scores[:, ~viable] = np.nan
+    return scores
+
+
+def retrain_batches(question: Question, count: int) -> list[slice]:
+    rows = question.model.training.distinct.table.rows
+    return batches(count, int(np.clip(CELLS_PER_BATCH // rows, 1, MOST_PER_BATCH)))

@@ -1,0 +1,1 @@
+"""Change the rows of a pattern, where the other searches remove them."""
