@@ -566,7 +566,15 @@ paths:
         content:
           application/json:
             schema:
-              $ref: '#/components/schemas/ExplainRequest'
+              oneOf:
+              - $ref: '#/components/schemas/ExplainRequest'
+              - $ref: '#/components/schemas/SuspectsRequest'
+              discriminator:
+                propertyName: kind
+                mapping:
+                  explain: '#/components/schemas/ExplainRequest'
+                  suspects: '#/components/schemas/SuspectsRequest'
+              title: Request
       responses:
         '202':
           description: Successful Response
@@ -627,6 +635,7 @@ paths:
             - read
             - fit
             - explain
+            - suspects
             type: string
           - type: 'null'
           title: Kind
@@ -914,6 +923,88 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/explanations/{explanation_id}/rows:
+    get:
+      tags:
+      - jobs
+      summary: List Explanation Rows
+      description: The training rows of an explanation, or of a cluster of a `suspects` job.
+      operationId: list_explanation_rows
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      - name: explanation_id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Explanation Id
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          type: string
+          pattern: ^[0-9]{1,12}$
+          default: '0'
+          title: Cursor
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 10000
+          minimum: 1
+          default: 1000
+          title: Limit
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_TrainingRow_'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: Conflict
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '410':
+          description: Gone
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /healthz:
     get:
       tags:
@@ -961,6 +1052,115 @@ paths:
                 $ref: '#/components/schemas/Problem'
 components:
   schemas:
+    Change:
+      properties:
+        column:
+          type: string
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          title: Column
+        set:
+          anyOf:
+          - type: boolean
+          - type: integer
+          - type: number
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: 'null'
+          title: Set
+        shift:
+          anyOf:
+          - type: integer
+          - type: number
+          - type: 'null'
+          title: Shift
+          description: Added to a number, which stops at the ends of the column's range.
+      additionalProperties: false
+      type: object
+      required:
+      - column
+      title: Change
+      description: The same change to every row of a pattern. Give `set` or `shift`.
+    Cluster:
+      properties:
+        responsibility:
+          type: number
+          title: Responsibility
+          description: 'The share of the gap that goes away: 1 - |gap after| / |gap before|.'
+        responsibility_interval:
+          prefixItems:
+          - type: number
+          - type: number
+          type: array
+          maxItems: 2
+          minItems: 2
+          title: Responsibility Interval
+          description: 95%, from a paired bootstrap of the evaluation rows.
+        confirmed:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Confirmed
+          description: 'The interval is above zero and the gap is more than noise. Null with `holdout:
+            0`.'
+        measured:
+          $ref: '#/components/schemas/Measured'
+        id:
+          type: string
+          title: Id
+        rows:
+          type: integer
+          title: Rows
+        support:
+          type: number
+          title: Support
+        row_ids:
+          items:
+            type: integer
+          type: array
+          title: Row Ids
+        favorable_share:
+          type: number
+          title: Favorable Share
+          description: Of its rows' labels.
+        density:
+          type: number
+          title: Density
+          description: Rows over spread. Injected copies are far denser than real people.
+        estimate:
+          type: number
+          title: Estimate
+        pattern:
+          items:
+            $ref: '#/components/schemas/Predicate'
+          type: array
+          title: Pattern
+          description: The nearest readable pattern. Effects are those of the cluster's own rows.
+        text:
+          type: string
+          title: Text
+        pattern_match:
+          type: number
+          title: Pattern Match
+          description: Rows in both the cluster and the pattern, over rows in either.
+      type: object
+      required:
+      - responsibility
+      - responsibility_interval
+      - confirmed
+      - measured
+      - id
+      - rows
+      - support
+      - row_ids
+      - favorable_share
+      - density
+      - estimate
+      - pattern
+      - text
+      - pattern_match
+      title: Cluster
     ColumnProfile:
       properties:
         name:
@@ -1200,6 +1400,58 @@ components:
           title: Use Label
           description: Whether patterns may test the label.
           default: false
+        search:
+          type: string
+          enum:
+          - auto
+          - lattice
+          - tree
+          title: Search
+          default: auto
+        estimator:
+          type: string
+          enum:
+          - auto
+          - first_order
+          - second_order
+          - gradient_step
+          - newton
+          title: Estimator
+          description: What steers the search and gives `estimate`. `auto` is the Newton step.
+          default: auto
+        patterns:
+          anyOf:
+          - items:
+              anyOf:
+              - $ref: '#/components/schemas/WhatIf'
+              - items:
+                  $ref: '#/components/schemas/Predicate'
+                type: array
+                maxItems: 32
+                minItems: 1
+            type: array
+            maxItems: 200
+            minItems: 1
+          - type: 'null'
+          title: Patterns
+          description: If given, these are evaluated in this order, and nothing is searched or filtered.
+        updates:
+          type: boolean
+          title: Updates
+          description: Whether to find each pattern's best change of one or two columns.
+          default: false
+        mutable:
+          anyOf:
+          - items:
+              type: string
+              maxLength: 1000
+              pattern: ^[^\x00]*$
+            type: array
+            maxItems: 2000
+            minItems: 1
+          - type: 'null'
+          title: Mutable
+          description: What updates may change. By default every feature that does not define the groups.
         kind:
           type: string
           const: explain
@@ -1258,6 +1510,12 @@ components:
           title: Gap Exceeds Noise
           description: Whether the gap is beyond what sampling the evaluation and training rows could
             cause.
+        retraining_noise:
+          type: number
+          title: Retraining Noise
+          description: The share of the gap that random training alone can move. Effects count beyond
+            this.
+          default: 0
         accuracy:
           type: number
           title: Accuracy
@@ -1366,6 +1624,16 @@ components:
           title: Estimate
           description: The responsibility that was estimated without a retrain, on the rows that the search
             saw.
+        label_rates:
+          items:
+            $ref: '#/components/schemas/LabelRate'
+          type: array
+          title: Label Rates
+          default: []
+        update:
+          anyOf:
+          - $ref: '#/components/schemas/Update'
+          - type: 'null'
       type: object
       required:
       - pattern
@@ -1509,6 +1777,7 @@ components:
           - read
           - fit
           - explain
+          - suspects
           title: Kind
         state:
           type: string
@@ -1540,6 +1809,7 @@ components:
         result:
           anyOf:
           - $ref: '#/components/schemas/ExplainResult'
+          - $ref: '#/components/schemas/SuspectsResult'
           - $ref: '#/components/schemas/FitResult'
           - $ref: '#/components/schemas/TableProfile'
           - type: 'null'
@@ -1634,6 +1904,36 @@ components:
           warnings: []
         started_at: '2027-01-04T09:30:00Z'
         state: succeeded
+    LabelRate:
+      properties:
+        group:
+          type: string
+          enum:
+          - privileged
+          - protected
+          title: Group
+        rows:
+          type: integer
+          title: Rows
+          description: Inside the pattern.
+        inside:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Inside
+        outside:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Outside
+      type: object
+      required:
+      - group
+      - rows
+      - inside
+      - outside
+      title: LabelRate
+      description: The share of favourable labels among one group's training rows. Null if it has none.
     Measured:
       properties:
         rows:
@@ -1683,7 +1983,10 @@ components:
           description: The label values that are the good outcome.
         kind:
           type: string
-          const: logistic
+          enum:
+          - logistic
+          - svm
+          - mlp
           title: Kind
           default: logistic
         params:
@@ -1810,6 +2113,47 @@ components:
           - type: 'null'
           title: Weight Decay
           description: 'PyTorch''s: mean loss + λ|θ|²/2 over all parameters, encoding fixed on a retrain.'
+        hidden:
+          anyOf:
+          - items:
+              type: integer
+              maximum: 4096.0
+              minimum: 1.0
+            type: array
+            maxItems: 16
+            minItems: 1
+          - type: integer
+            maximum: 4096.0
+            minimum: 1.0
+          - type: 'null'
+          title: Hidden
+          description: '`mlp` only: the sizes of the hidden layers. By default one layer of 10.'
+        activation:
+          anyOf:
+          - type: string
+            enum:
+            - tanh
+            - sigmoid
+            - relu
+          - type: 'null'
+          title: Activation
+          description: '`mlp` only. By default tanh.'
+        steps:
+          anyOf:
+          - type: integer
+            maximum: 100000.0
+            minimum: 1.0
+          - type: 'null'
+          title: Steps
+          description: '`mlp` only: steps of Adam on 512 rows each. By default 400.'
+        seed:
+          anyOf:
+          - type: integer
+            exclusiveMaximum: 4294967296.0
+            minimum: 0.0
+          - type: 'null'
+          title: Seed
+          description: '`mlp` only: for the first weights and the order of rows. By default 0.'
       additionalProperties: false
       type: object
       title: ModelParams
@@ -1837,7 +2181,10 @@ components:
           description: The label values that are the good outcome.
         kind:
           type: string
-          const: logistic
+          enum:
+          - logistic
+          - svm
+          - mlp
           title: Kind
           default: logistic
         params:
@@ -1990,6 +2337,24 @@ components:
       - items
       - next_cursor
       title: Page[RowInfluence]
+    Page_TrainingRow_:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/TrainingRow'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Pass this as `cursor` for the next page. Null on the last.
+      type: object
+      required:
+      - items
+      - next_cursor
+      title: Page[TrainingRow]
     Predicate:
       properties:
         column:
@@ -2120,10 +2485,14 @@ components:
           type: string
           enum:
           - accuracy_drop
-          - undefined_gap
+          - degenerate
           title: Reason
+          description: '`degenerate`: the retrain has one class, or a constant model, or an undefined
+            gap.'
         accuracy_drop:
-          type: number
+          anyOf:
+          - type: number
+          - type: 'null'
           title: Accuracy Drop
           description: On the evaluation rows outside the pattern that the search saw.
       type: object
@@ -2133,8 +2502,200 @@ components:
       - rows
       - support
       - reason
-      - accuracy_drop
       title: Skipped
+    SuspectsRequest:
+      properties:
+        model_id:
+          type: string
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          title: Model Id
+          description: An id, `name@latest` or `name@3`.
+        eval_dataset_id:
+          type: string
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          title: Eval Dataset Id
+          description: An id, `name@latest` or `name@3`.
+        device:
+          type: string
+          enum:
+          - auto
+          - cpu
+          - cuda
+          title: Device
+          default: auto
+        privileged:
+          items:
+            $ref: '#/components/schemas/Predicate'
+          type: array
+          maxItems: 32
+          minItems: 1
+          title: Privileged
+        protected:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/Predicate'
+            type: array
+            maxItems: 32
+            minItems: 1
+          - type: 'null'
+          title: Protected
+          description: By default every other row whose group is known.
+        metric:
+          type: string
+          enum:
+          - statistical_parity
+          - equal_opportunity
+          - predictive_parity
+          - predictive_equality
+          - equalized_odds
+          title: Metric
+          default: statistical_parity
+        basis:
+          type: string
+          enum:
+          - decision
+          - probability
+          title: Basis
+          default: decision
+        holdout:
+          type: number
+          maximum: 0.9
+          minimum: 0.0
+          title: Holdout
+          description: The share of evaluation rows that the search never sees and that effects are measured
+            on.
+          default: 0.5
+        seed:
+          type: integer
+          exclusiveMaximum: 4294967296.0
+          minimum: 0.0
+          title: Seed
+          default: 0
+        k:
+          type: integer
+          maximum: 50.0
+          minimum: 1.0
+          title: K
+          description: How many clusters to report.
+          default: 6
+        method:
+          type: string
+          enum:
+          - kmeans
+          - gaussian_mixture
+          title: Method
+          default: kmeans
+        clusters:
+          anyOf:
+          - type: integer
+            maximum: 2000.0
+            minimum: 2.0
+          - type: 'null'
+          title: Clusters
+          description: How many to form. By default twice the square root of the rows, and 500 at most.
+        kind:
+          type: string
+          const: suspects
+          title: Kind
+      additionalProperties: false
+      type: object
+      required:
+      - model_id
+      - eval_dataset_id
+      - privileged
+      - kind
+      title: SuspectsRequest
+      examples:
+      - eval_dataset_id: loans-test@latest
+        kind: suspects
+        model_id: loans@latest
+        privileged:
+        - column: sex
+          op: '='
+          value: Male
+    SuspectsResult:
+      properties:
+        summary:
+          type: string
+          title: Summary
+        metric:
+          type: string
+          enum:
+          - statistical_parity
+          - equal_opportunity
+          - predictive_parity
+          - predictive_equality
+          - equalized_odds
+          title: Metric
+        basis:
+          type: string
+          enum:
+          - decision
+          - probability
+          title: Basis
+        gap:
+          type: number
+          title: Gap
+          description: The metric for the privileged group minus that for the protected group, on all
+            rows.
+        gap_interval:
+          prefixItems:
+          - type: number
+          - type: number
+          type: array
+          maxItems: 2
+          minItems: 2
+          title: Gap Interval
+        gap_exceeds_noise:
+          type: boolean
+          title: Gap Exceeds Noise
+          description: Whether the gap is beyond what sampling the evaluation and training rows could
+            cause.
+        retraining_noise:
+          type: number
+          title: Retraining Noise
+          description: The share of the gap that random training alone can move. Effects count beyond
+            this.
+          default: 0
+        accuracy:
+          type: number
+          title: Accuracy
+        groups:
+          items:
+            $ref: '#/components/schemas/GroupRates'
+          type: array
+          title: Groups
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+        provenance:
+          additionalProperties: true
+          type: object
+          title: Provenance
+          default: {}
+        clusters:
+          items:
+            $ref: '#/components/schemas/Cluster'
+          type: array
+          title: Clusters
+          description: Worst first.
+      type: object
+      required:
+      - summary
+      - metric
+      - basis
+      - gap
+      - gap_interval
+      - gap_exceeds_noise
+      - accuracy
+      - groups
+      - warnings
+      - clusters
+      title: SuspectsResult
     TableProfile:
       properties:
         rows:
@@ -2218,6 +2779,95 @@ components:
       type: object
       title: TableSpec
       description: How to read a file, where what is detected is not what you want.
+    TrainingRow:
+      properties:
+        row:
+          type: integer
+          title: Row
+          description: The position in the training dataset's content, from 0.
+        values:
+          additionalProperties:
+            anyOf:
+            - type: integer
+            - type: number
+            - type: string
+            - type: 'null'
+          type: object
+          title: Values
+      type: object
+      required:
+      - row
+      - values
+      title: TrainingRow
+    Update:
+      properties:
+        responsibility:
+          type: number
+          title: Responsibility
+          description: 'The share of the gap that goes away: 1 - |gap after| / |gap before|.'
+        responsibility_interval:
+          prefixItems:
+          - type: number
+          - type: number
+          type: array
+          maxItems: 2
+          minItems: 2
+          title: Responsibility Interval
+          description: 95%, from a paired bootstrap of the evaluation rows.
+        confirmed:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Confirmed
+          description: 'The interval is above zero and the gap is more than noise. Null with `holdout:
+            0`.'
+        measured:
+          $ref: '#/components/schemas/Measured'
+        changes:
+          items:
+            $ref: '#/components/schemas/Change'
+          type: array
+          title: Changes
+        text:
+          type: string
+          title: Text
+        estimate:
+          type: number
+          title: Estimate
+          description: To first order, on the rows that the search saw.
+      type: object
+      required:
+      - responsibility
+      - responsibility_interval
+      - confirmed
+      - measured
+      - changes
+      - text
+      - estimate
+      title: Update
+      description: A retrain with the pattern's rows changed and not removed.
+    WhatIf:
+      properties:
+        pattern:
+          items:
+            $ref: '#/components/schemas/Predicate'
+          type: array
+          maxItems: 32
+          minItems: 1
+          title: Pattern
+        changes:
+          items:
+            $ref: '#/components/schemas/Change'
+          type: array
+          maxItems: 32
+          title: Changes
+          default: []
+      additionalProperties: false
+      type: object
+      required:
+      - pattern
+      title: WhatIf
+      description: A pattern to evaluate, and optionally a change to its rows.
   securitySchemes:
     HTTPBearer:
       type: http

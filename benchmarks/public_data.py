@@ -75,3 +75,23 @@ PLANTED_CAUSES = (
     PlantedCause(COMPAS, "race == 'Hispanic'", 1, 0.6),
     PlantedCause(COMPAS, "race == 'African-American' and sex == 'Female'", 1, 0.7),
 )
+
+
+def random_patterns(features, count, seed=0):
+    """Patterns of 1 to 3 conditions, with 5% to 30% support, each built around a random row."""
+    random, patterns = np.random.default_rng(seed), {}
+    while len(patterns) < count:
+        row = features.iloc[random.integers(len(features))].to_dict()
+        conditions = [
+            (name, "==" if isinstance(row[name], str) else str(random.choice(["<=", ">="])))
+            for name in sorted(
+                random.choice(features.columns, random.integers(1, 4), replace=False).tolist()
+            )
+        ]
+        query = " and ".join(f"{name} {op} {row[name]!r}" for name, op in conditions)
+        if 0.05 <= features.eval(query).mean() <= 0.3:
+            patterns[query] = [
+                {"column": name, "op": op.replace("==", "="), "value": row[name]}
+                for name, op in conditions
+            ]
+    return list(patterns.values())

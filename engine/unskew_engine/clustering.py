@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
-from unskew_engine.arrays import Floats, Ints
+from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.models.encoding import Encoder
 from unskew_engine.options import SuspectsOptions
 from unskew_engine.training import TrainingSet
@@ -21,34 +21,45 @@ MOST_FITTED_ROWS = 30_000
 MOST_DIMENSIONS = 256
 # A share of the total variance, added to each cluster's so that exact copies have finite density.
 VARIANCE_FLOOR = 0.01
+# In median squared distances from the centre. Normal noise in 4 or more columns stays within this
+# 95% of the time.
+CORE_REACH = 3
 
 
 @dataclass(frozen=True)
-class Clusters:
-    of_row: Ints
-    density: Floats
-    favorable_share: Floats
+class Group:
+    """One cluster. `rows` are those of its core."""
+
+    rows: Ints
+    density: float
+    favorable_share: float
 
 
-def cluster(training: TrainingSet, options: SuspectsOptions) -> Clusters:
+def cluster(training: TrainingSet, options: SuspectsOptions) -> list[Group]:
     rows = training.distinct
-    points, counts = _points(training), np.bincount(rows.index)
+    points = _points(training)
     wanted = options.clusters or min(round(2 * sqrt(training.table.rows)), MOST_CLUSTERS)
     fitted = np.random.default_rng(options.seed).permutation(rows.index)[:MOST_FITTED_ROWS]
     assigned = _assign(points, fitted, min(wanted, len(np.unique(fitted))), options)
     assigned = np.unique(assigned, return_inverse=True)[1]
 
-    sizes = np.bincount(assigned, counts)
+    of_row = assigned[rows.index]
+    order = np.argsort(of_row, kind="stable")
+    floor = VARIANCE_FLOOR * float(points[fitted].var(axis=0).sum())
+    clusters = []
+    for members in np.split(order, np.cumsum(np.bincount(of_row))[:-1]):
+        own = points[rows.index[members]]
+        core = members[_is_core(own)]
+        density = len(members) / (float(own.var(axis=0).sum()) + floor)
+        clusters.append(Group(core, density, float(training.favorable[core].mean())))
+    return clusters
 
-    def means(values: Floats) -> Floats:
-        return np.bincount(assigned, values * counts) / sizes
 
-    centres = np.column_stack([means(axis) for axis in points.T])
-    variance = means(np.sum((points - centres[assigned]) ** 2, axis=1))
-    spread = np.sum((centres - np.average(centres, axis=0, weights=sizes)) ** 2, axis=1)
-    total = np.average(variance + spread, weights=sizes)
-    density = sizes / (variance + VARIANCE_FLOOR * total)
-    return Clusters(assigned[rows.index], density, means(rows.favorable * 1.0))
+def _is_core(points: Floats) -> Mask:
+    """Clustering has to put every row somewhere, so real rows end up around injected ones."""
+    squared = np.sum((points - np.median(points, axis=0)) ** 2, axis=1)
+    is_core: Mask = squared <= CORE_REACH * np.median(squared)
+    return is_core
 
 
 def _points(training: TrainingSet) -> Floats:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unskew_engine.arrays import Floats, Ints, Mask
-from unskew_engine.clustering import Clusters, cluster
+from unskew_engine.arrays import Mask
+from unskew_engine.clustering import Group, cluster
 from unskew_engine.fairness.question import Question
 from unskew_engine.numerics.threads import in_parallel
 from unskew_engine.options import SuspectsOptions
@@ -20,16 +20,16 @@ def find_suspects(
 ) -> SuspectsResult:
     training = question.model.training
     progress(0.1, "clustering")
-    clusters = cluster(training, options)
+    groups = cluster(training, options)
     progress(0.6, "ranking")
-    ranked, estimates = _rank(question, clusters, options.k)
+    ranked = _rank(question, groups, options.k)
 
     progress(0.8, "verifying")
-    members: list[Mask] = [clusters.of_row == each for each in ranked]
+    members = _masks(question, [group for group, _ in ranked])
     retrained = in_parallel(lambda rows: retrain_without(question, rows[None]), members)
     describer = Describer(training.table, [*training.readable, training.label])
     found: list[Cluster] = []
-    for each, rows, scores, estimate in zip(ranked, members, retrained, estimates, strict=True):
+    for (group, estimate), rows, scores in zip(ranked, members, retrained, strict=True):
         if effect := question.effect(scores):
             pattern, match = describer.nearest(rows)
             found.append(
@@ -38,9 +38,9 @@ def find_suspects(
                     **dict(effect),
                     rows=rows.sum(),
                     support=rows.mean(),
-                    row_ids=np.flatnonzero(rows).tolist(),
-                    favorable_share=clusters.favorable_share[each],
-                    density=clusters.density[each],
+                    row_ids=group.rows.tolist(),
+                    favorable_share=group.favorable_share,
+                    density=group.density,
                     estimate=estimate,
                     pattern=list(pattern),
                     text=pattern_text(pattern),
@@ -50,22 +50,27 @@ def find_suspects(
     return SuspectsResult(**dict(gap_result(question, clusters_summary(found))), clusters=found)
 
 
-def _rank(question: Question, clusters: Clusters, k: int) -> tuple[Ints, Floats]:
+def _rank(question: Question, groups: list[Group], k: int) -> list[tuple[Group, float]]:
     """Of the clusters that widen the gap, the densest of each label, then the next two, and so on.
 
     Ranking by effect alone flags clean rows, and misses injected ones that barely move the gap.
     """
-    places: list[tuple[int, float, int, float]] = []
-    is_favorable = clusters.favorable_share > 0.5
-    for members in (np.flatnonzero(is_favorable), np.flatnonzero(~is_favorable)):
-        densest = members[np.argsort(-clusters.density[members], kind="stable")]
-        harmful: list[tuple[int, float]] = []
-        for start in range(0, len(densest), k):
-            batch = densest[start : start + k]
-            estimates = question.estimates(clusters.of_row == batch[:, None], "newton", smooth=True)
-            harmful += zip(batch[estimates > 0], estimates[estimates > 0], strict=True)
-            if len(harmful) >= k:
-                break
-        places += [(turn, -share, each, share) for turn, (each, share) in enumerate(harmful)]
-    chosen = sorted(places)[:k]
-    return np.array([place[2] for place in chosen]), np.array([place[3] for place in chosen])
+    places: list[tuple[int, Group, float]] = []
+    for label in (True, False):
+        densest = [group for group in groups if (group.favorable_share > 0.5) == label]
+        densest.sort(key=lambda group: -group.density)
+        harmful: list[tuple[Group, float]] = []
+        while densest and len(harmful) < k:
+            batch, densest = densest[:k], densest[k:]
+            estimates = question.estimates(_masks(question, batch), "newton", smooth=True)
+            harmful += [each for each in zip(batch, estimates.tolist(), strict=True) if each[1] > 0]
+        places += [(turn, group, share) for turn, (group, share) in enumerate(harmful)]
+    places.sort(key=lambda place: (place[0], -place[2]))
+    return [(group, share) for _, group, share in places[:k]]
+
+
+def _masks(question: Question, groups: list[Group]) -> Mask:
+    masks = np.zeros((len(groups), question.model.training.table.rows), dtype=bool)
+    for mask, group in zip(masks, groups, strict=True):
+        mask[group.rows] = True
+    return masks

@@ -66,6 +66,17 @@ def test_a_mistake_gets_one_line_and_no_traceback(files, deployment, api):
     assert run.stderr == "Error: privileged: There is no column 'gruop'. Did you mean 'group'?\n"
 
 
+def test_what_if_and_suspects_print_their_findings(files, deployment, api):
+    remote, arguments = (
+        {"url": deployment.url, "api_key": api.key},
+        [files[0], "--test", files[1], *QUESTION],
+    )
+    what_if = unskew("explain", *arguments, "--pattern", "group=b and age>50 -> age-=5", **remote)
+    assert "or shift age by -5" in what_if.stdout
+    suspects = unskew("suspects", *arguments, "--method", "gaussian_mixture", **remote)
+    assert "The most suspect cluster has" in suspects.stdout
+
+
 def test_a_new_key_is_printed_alone_and_works(tmp_path):
     key = unskew("keys", "create", "--project", "risk", home=tmp_path / "new").stdout
     assert len(key.split()) == 1

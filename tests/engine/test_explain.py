@@ -24,12 +24,15 @@ def responsibility(removed):
     return 1 - abs(truth.parity_gap(after, PRIVILEGED) / truth.parity_gap(before, PRIVILEGED))
 
 
-@pytest.mark.parametrize("guide_rows", [60_000, 600], ids=["whole table", "sampled"])
-def test_the_top_k_obeys_every_rule_of_its_definition(model, guide_rows, monkeypatch):
+@pytest.mark.parametrize(
+    ("search", "guide_rows"),
+    [("auto", 60_000), ("auto", 600), ("lattice", 60_000), ("tree", 60_000)],
+)
+def test_the_top_k_obeys_every_rule_of_its_definition(model, search, guide_rows, monkeypatch):
     monkeypatch.setattr(guide, "MOST_GUIDE_ROWS", guide_rows)
     limits = {"min_support": 0.04, "max_support": 0.2, "max_accuracy_drop": 0.005}
-    result = run_explain(model, TEST, holdout=0, k=4, max_predicates=3, **limits)
-    assert len(result.explanations) == 4
+    result = run_explain(model, TEST, holdout=0, k=4, max_predicates=3, search=search, **limits)
+    assert len(result.explanations) >= (1 if search == "tree" else 4)
     rows = [truth.rows_of(each.pattern, TRAIN) for each in result.explanations]
     was_right = (truth.probabilities(TRAIN, TEST) > 0.5) == TEST["y"]
     for each, removed in zip(result.explanations, rows, strict=True):

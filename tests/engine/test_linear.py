@@ -24,12 +24,13 @@ def predicted(scores):
     return scores.sigmoid().numpy()
 
 
+@pytest.mark.parametrize(("kind", "margin"), [("logistic", 0), ("svm", 1)])
 @pytest.mark.parametrize("params", CONVENTIONS, ids=str)
-def test_fit_and_retrains_equal_an_independent_pipeline(params, solver):
+def test_fit_and_retrains_equal_an_independent_pipeline(kind, margin, params, solver):
     train, test = people(600, 0, holes=0.1), people(300, 1, holes=0.1)
     test.loc[:20, "age"] = np.nan
     test.loc[15:40, "job"] = "astronaut"
-    view = fit(train, params=params).view(table_of(test))
+    view = fit(train, kind=kind, params=params).view(table_of(test))
     removals = [
         train["age"] > 200,
         train["age"] > 50,
@@ -38,7 +39,9 @@ def test_fit_and_retrains_equal_an_independent_pipeline(params, solver):
         train["income"] < 20_000,
     ]
     removed = np.array(removals)
-    expected = np.stack([truth.probabilities(train, test, ~m, params=params) for m in removed], 1)
+    expected = np.stack(
+        [truth.probabilities(train, test, ~m, params=params, margin=margin) for m in removed], 1
+    )
     assert predicted(view.scores)[:, 0] == pytest.approx(expected[:, 0], abs=1e-4)
     assert predicted(view.retrain(removed)) == pytest.approx(expected, abs=1e-4)
 
@@ -65,21 +68,33 @@ def test_a_weight_acts_as_repeated_rows(seed, params):
     )
 
 
-def test_the_newton_estimate_equals_the_dense_formula(solver):
+def test_each_estimator_equals_its_dense_formula(solver):
     train, test, decay = people(500, 0), people(200, 1), 0.01
     model = fit(train, params={"weight_decay": decay})
     features = train.drop(columns="y")
     encoder = truth.encoder().fit(features)
     x, test_x = (np.c_[encoder.transform(f), np.ones(len(f))] for f in (features, test))
     p = truth.probabilities(train, train, params={"weight_decay": decay})
-    theta = -x.T @ (p - train["y"].to_numpy()) / (decay * len(x))
-    s = (train["job"] == "nurse").to_numpy()
-    gradient = x[s].T @ (p - train["y"].to_numpy())[s] + s.sum() * decay * theta
-    hessian = x[~s].T @ (x[~s] * (p * (1 - p))[~s, None]) + (~s).sum() * decay * np.eye(len(theta))
+    errors = p - train["y"].to_numpy()
+    theta = -x.T @ errors / (decay * len(x))
 
+    def hessian(rows):
+        curvature = x[rows].T @ (x[rows] * (p * (1 - p))[rows, None])
+        return curvature + rows.sum() * decay * np.eye(len(theta))
+
+    s = (train["job"] == "nurse").to_numpy()
+    g, whole, f = x[s].T @ errors[s] + s.sum() * decay * theta, hessian(s | ~s), s.mean()
+    d = np.linalg.solve(whole, g)
+    steps = {
+        "first_order": d,
+        "second_order": ((1 - 2 * f) * d + np.linalg.solve(whole, hessian(s) @ d)) / (1 - f) ** 2,
+        "gradient_step": g * (g @ g) / (g @ hessian(~s) @ g),
+        "newton": np.linalg.solve(hessian(~s), g),
+    }
     removed = torch.tensor(model.training.remaining_weights(~s[None]))
-    scores = model.view(table_of(test)).estimate(removed).numpy()[:, 0]
-    assert scores == pytest.approx(test_x @ (theta + np.linalg.solve(hessian, gradient)), abs=1e-4)
+    for estimator, step in steps.items():
+        scores = model.view(table_of(test)).estimate(removed, estimator).numpy()[:, 0]
+        assert scores == pytest.approx(test_x @ (theta + step), abs=1e-4), estimator
 
 
 @pytest.mark.parametrize("params", [{}, {"weight_decay": 0.05}], ids=str)

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pandas as pd
 import pytest
 
 from tests.support import truth
@@ -55,6 +56,9 @@ def test_influence_is_paged_in_row_order(api):
         ({"metric": "parity"}, "metric", "statistical_parity"),
         ({"min_suport": 0.1}, "min_suport", "no such field"),
         ({"min_support": 0.5}, "body", "max_support"),
+        ({"kind": "guess"}, "kind", "'explain'"),
+        ({"mutable": ["agee"]}, "mutable", "'age'"),
+        ({"patterns": [[{"column": "age", "op": ">", "value": 500}]]}, "patterns.0", "No training"),
         ({"model_id": "nobody@latest"}, "model_id", "GET /v1/models"),
     ],
 )
@@ -73,6 +77,7 @@ def test_a_job_that_cannot_start_is_refused(api, change, field, hint):
         ({"favorable": [0, 1]}, "favorable"),
         ({"features": ["age", "y"]}, "features"),
         ({"weight_column": "job"}, "weight_column"),
+        ({"params": {"hidden": [5]}}, "body"),
         ({"params": {"C": 1, "weight_decay": 1}}, "params"),
     ],
 )
@@ -80,6 +85,47 @@ def test_a_model_that_cannot_be_fitted_is_refused(api, change, field):
     request = {"train_dataset_id": api.client.upload(TRAIN).id, "label": "y", "favorable": [1]}
     assert problem(api.post("/v1/models", json=request | change))["field"] == field
     assert api.items("models") == api.items("jobs") == []
+
+
+def test_a_what_if_shows_its_effects_rows_and_label_rates(api):
+    client = api.client
+    model = client.create_model(TRAIN, "y", 1, kind="svm")
+    result = client.explain(
+        model, TEST, "group=a", patterns=["group=b and age>40 -> y=1 and age-=5"]
+    )
+    (given,) = result.explanations
+    assert given.update.model_dump()["changes"] == [
+        {"column": "y", "set": "1"},
+        {"column": "age", "shift": -5},
+    ]
+    expected = TRAIN.query("group == 'b' and age > 40")
+    assert client.rows(result, given.id).to_dict("index") == expected.to_dict("index")
+    protected = given.label_rates[1]
+    assert (protected.rows, protected.inside) == (
+        len(expected),
+        pytest.approx(expected["y"].mean()),
+    )
+
+    rows = f"/v1/jobs/{result.provenance['job_id']}/explanations"
+    page = api.get(f"{rows}/1/rows", params={"cursor": "2", "limit": 3}).json()
+    assert ([item["row"] for item in page["items"]], page["next_cursor"]) == (
+        [*expected.index[2:5]],
+        "5",
+    )
+    assert api.get(f"{rows}/1/rows", params={"cursor": "9999"}).json()["items"] == []
+    problem(api.get(f"{rows}/2/rows"), 404)
+    client.delete(client.dataset(model.train_dataset_id))
+    problem(api.get(f"{rows}/1/rows"), 410)
+
+
+def test_suspects_of_a_network_give_their_rows(api):
+    copies = TRAIN.loc[[0] * 40].assign(group="b", job="pilot", age=65.0, y=0)
+    model = api.client.create_model(
+        pd.concat([TRAIN, copies]), "y", 1, kind="mlp", params={"hidden": 4}
+    )
+    result = api.client.suspects(model, TEST, "group=a")
+    injected = [c for c in result.clusters[:2] if c.row_ids == list(range(600, 640))]
+    assert api.client.rows(result, injected[0].id).index.tolist() == injected[0].row_ids
 
 
 def test_a_failed_job_says_why(api):

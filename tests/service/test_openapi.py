@@ -4,7 +4,15 @@ import yaml
 from scripts.write_openapi import OPENAPI_FILE, current_openapi
 from unskew_service import schemas
 
-WITH_EXAMPLES = ["Dataset", "ModelRequest", "Model", "ExplainRequest", "Job", "Problem"]
+WITH_EXAMPLES = [
+    "Dataset",
+    "ModelRequest",
+    "Model",
+    "ExplainRequest",
+    "SuspectsRequest",
+    "Job",
+    "Problem",
+]
 
 
 def test_the_committed_description_is_current():

@@ -10,7 +10,8 @@ from unskew_engine.evaluation import EvaluationSet
 from unskew_engine.explain import explain
 from unskew_engine.fairness.question import Question
 from unskew_engine.models.families import make_model
-from unskew_engine.options import ExplainOptions, Recipe, TableSpec
+from unskew_engine.options import ExplainOptions, Recipe, SuspectsOptions, TableSpec
+from unskew_engine.suspects import find_suspects
 from unskew_engine.tables.reading import read_table
 from unskew_engine.training import TrainingSet
 
@@ -42,3 +43,8 @@ def ask(model, test, kind=ExplainOptions, **options):
 def run_explain(model, test, **options):
     question = ask(model, test, **options)
     return explain(question, question.options)
+
+
+def run_suspects(model, test, **options):
+    question = ask(model, test, SuspectsOptions, **options)
+    return find_suspects(question, question.options)

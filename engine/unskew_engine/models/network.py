@@ -37,7 +37,7 @@ class Network:
         self.device = device
         self.trainer = trainer = Trainer(training, device, encoder=None)
         self.parameter_count = size = trainer.parameter_count
-        self.affordable_retrains = int(np.clip(AFFORDABLE_TRAINING / size / trainer.steps, 16, 80))
+        self.affordable_retrains = int(np.clip(AFFORDABLE_TRAINING / size / trainer.steps, 16, 56))
         if state:
             flat = torch.tensor(state["parameters"], device=device)
         else:

@@ -41,7 +41,7 @@ def default_search(pool: Pool, verifier: Verifier, progress: Progress) -> bool:
 
     # A single Newton step can miss much of an effect, so look past its favourites.
     ranked = pool.best(pool.keeps_accuracy)
-    verifier.retrain(varied(pool.sets, ranked, min(VARIED_RETRAINS, verifier.budget // 3), 0.6))
+    verifier.retrain(varied(pool.sets, ranked, min(VARIED_RETRAINS, verifier.budget // 2), 0.6))
 
     climber = Climber(pool, verifier)
     for place in range(k):
