@@ -1,5 +1,7 @@
 """What the benchmarks share: a warm server, a timer and Markdown tables."""
 
+import os
+import platform
 import secrets
 import time
 from contextlib import contextmanager
@@ -33,8 +35,14 @@ def timed_explanation(client, train, test, recipe, options):
     """Seconds from registering the model to holding the result, and the result."""
     train, test = client.upload(train), client.upload(test)
     start = time.perf_counter()
-    result = client.explain(client.create_model(train, **recipe), test, **options)
+    result = client.explain(
+        client.create_model(train, **recipe, device="cpu"), test, **options, device="cpu"
+    )
     return time.perf_counter() - start, result
+
+
+def machine():
+    return f"{os.cpu_count()} {platform.machine()} cores with no GPU in use"
 
 
 def markdown_table(headings, rows):

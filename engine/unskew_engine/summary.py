@@ -45,7 +45,7 @@ def explanations_summary(explanations: list[Explanation]) -> str:
 
 def clusters_summary(clusters: list[Cluster]) -> str:
     if not clusters:
-        return "No cluster of training rows is estimated to widen it."
+        return "No cluster of training rows was found whose removal would shrink it."
     worst = clusters[0]
     subject = f"The most suspect cluster has {worst.rows:,} rows near {worst.text}."
     if worst.confirmed is False:

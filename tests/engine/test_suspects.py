@@ -25,7 +25,7 @@ def test_a_cluster_has_true_effects_and_a_pattern_that_describes_it(method):
 
 
 def test_a_table_with_few_distinct_rows_still_gets_an_answer():
-    train = people(300, 0)[["group", "y"]]
+    train = people(300, 0)[["group", "job", "y"]]
     result = run_suspects(fit(train), train, basis="probability")
     assert all(cluster.pattern_match == 1 for cluster in result.clusters)
     assert result.clusters
