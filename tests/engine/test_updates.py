@@ -66,7 +66,11 @@ def test_one_indicator_of_a_one_hot_set_is_never_changed_alone():
         indicators = {f"job_{job}": (frame["job"] == job) * 1 for job in ("cook", "nurse", "pilot")}
         return frame[["group", "y"]].assign(**indicators)
 
-    options = {"patterns": [as_what_if("group=b and job_pilot=1")], "basis": "probability", "updates": True}
+    options = {
+        "patterns": [as_what_if("group=b and job_pilot=1")],
+        "basis": "probability",
+        "updates": True,
+    }
     assert run_explain(fit(one_hot(TRAIN)), one_hot(TEST), **options).explanations[0].update is None
 
 

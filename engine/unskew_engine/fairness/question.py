@@ -76,7 +76,7 @@ class Question:
         """
         training = self.model.training
         weights = training.distinct.weights[:, None] - training.remaining_weights(removed)
-        scores = self.view.estimate(self.view.scores.new_tensor(weights), estimator)
+        scores = self.view.estimate(self.view.scores.new_tensor(weights).float(), estimator)
         judged_as: Estimator = "first_order" if smooth else estimator
         impact = self.search.estimated_impact(self.on_search_rows(scores), judged_as)
         return np.nan_to_num(impact.responsibility(self.search.gap), nan=0, neginf=0)

@@ -16,7 +16,7 @@ from unskew_engine.numerics.matrix import LinearMap, Matrix, Precisions
 
 # Past these sizes, forming and factorising each Hessian costs more than iterating.
 MOST_DIRECT_PARAMETERS = 256
-MOST_DIRECT_PAIRS = 20_000_000
+MOST_DIRECT_PAIRS = 4_000_000
 # The stored Hessian is dense over this many of the most used parameters.
 MOST_STORED_PARAMETERS = 512
 ROWS_PER_CHUNK = 8192

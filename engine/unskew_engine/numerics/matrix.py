@@ -1,6 +1,7 @@
 """A fixed matrix that multiplies batches of vectors, in single or double precision."""
 
 import warnings
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 # Above this share of non-zeros, a dense product is the faster one.
-DENSE_SHARE = 0.25
+DENSE_SHARE = 0.5
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
@@ -36,6 +37,14 @@ class LinearMap(Product, Protocol):
 
     @property
     def transposed_squares(self) -> "Product": ...
+
+
+@dataclass(frozen=True)
+class _Transposed:
+    dense: Precisions
+
+    def __matmul__(self, vectors: Tensor) -> Tensor:
+        return (vectors.T @ self.dense[vectors.dtype]).T
 
 
 class Matrix:
@@ -71,14 +80,16 @@ class Matrix:
         return (sparse @ vectors.double().contiguous()).to(vectors.dtype)
 
     @cached_property
-    def transposed(self) -> "Matrix":
+    def transposed(self) -> Product:
+        if self._is_dense:
+            return _Transposed(self._values)
         return Matrix(self.entries.T.tocsr(), self.device)
 
     @cached_property
-    def transposed_squares(self) -> "Matrix":
-        entries = self.transposed.entries
-        squares = (entries.data**2, entries.indices, entries.indptr)
-        return Matrix(scipy.sparse.csr_array(squares, shape=entries.shape), self.device)
+    def transposed_squares(self) -> Product:
+        if self._is_dense:
+            return _Transposed(Precisions(self._values[torch.float64].square()))
+        return Matrix(self.entries.power(2).T.tocsr(), self.device)
 
     @cached_property
     def pair_count(self) -> int:

@@ -16,7 +16,7 @@ from unskew_engine.numerics.threads import batches, in_parallel
 from unskew_engine.options import ExplainOptions
 from unskew_engine.search.space import PatternSpace, RowSets
 
-# A sample this large ranks patterns as well as the whole table does, at a fixed cost.
+# A larger table is steered by a sample of half this size, which ranks patterns nearly as well.
 MOST_GUIDE_ROWS = 60_000
 CELLS_PER_BATCH = 1 << 20
 
@@ -25,7 +25,9 @@ class Guide:
     def __init__(self, question: Question, options: ExplainOptions) -> None:
         model, training = question.model, question.model.training
         self.is_sample = training.table.rows > MOST_GUIDE_ROWS
-        steering = training.sample(MOST_GUIDE_ROWS, options.seed) if self.is_sample else training
+        steering = (
+            training.sample(MOST_GUIDE_ROWS // 2, options.seed) if self.is_sample else training
+        )
         if not model.can_steer_with(options.estimator):
             model = stand_in(steering, model.device)
         elif self.is_sample:
@@ -33,7 +35,7 @@ class Guide:
         self._estimator = options.estimator
         self.gap = question.search.gap
         """The real model's, which estimated changes are set against."""
-        rows = question.search.rows.sample(MOST_GUIDE_ROWS, options.seed)
+        rows = question.search.rows.sample(MOST_GUIDE_ROWS // 2, options.seed)
         self._view = model.view(rows.table)
         self._gauge = Gauge(rows, self._view.scores, training.recipe.threshold, options)
 
@@ -53,10 +55,21 @@ class Guide:
     def row_scorer(self) -> RowScorer:
         return self._view.influence(self._gauge.gap_gradient)
 
+    @cached_property
     def row_effects(self) -> Floats:
         """Each distinct row's first-order change in the gap, as a share of the gap."""
         rows = self.training.distinct
         return self.row_scorer(rows.table, rows.favorable) * rows.weights / self.gap
+
+    def first_order_effects(self, patterns: Ints) -> Floats:
+        """The sum of each pattern's row effects. A tenth of the cost of an estimate."""
+        effects = self._weights.new_tensor(self.row_effects)
+
+        def sum_batch(part: slice) -> Tensor:
+            sets = self.distinct_rows.of(patterns[part])
+            return effects @ self._indicators(sets, self.distinct_rows)
+
+        return torch.cat(in_parallel(sum_batch, batches(len(patterns), 64))).cpu().numpy()
 
     def estimate(self, patterns: Ints) -> Impact:
         def estimate_batch(part: slice) -> Impact:

@@ -33,7 +33,7 @@ def tree_search(pool: Pool, verifier: Verifier, progress: Progress) -> bool:
         min_weight_fraction_leaf=min(guide.row_range[0] / guide.rows.rows, 0.5),
         random_state=pool.options.seed,
     )
-    nodes = tree.fit(holds.T, guide.row_effects() / counts * guide.rows.rows, counts).tree_
+    nodes = tree.fit(holds.T, guide.row_effects / counts * guide.rows.rows, counts).tree_
 
     bounds: dict[int, Bounds] = {0: {}}
     for node in np.flatnonzero(nodes.children_left >= 0).tolist():

@@ -58,4 +58,6 @@ def retrain_without(question: Question, removed: Mask) -> Tensor:
 
 def retrain_batches(question: Question, count: int) -> list[slice]:
     rows = question.model.training.distinct.table.rows
-    return batches(count, int(np.clip(CELLS_PER_BATCH // rows, 1, MOST_PER_BATCH)))
+    # A few at once share each pass over the table, as long as their row weights fit in memory.
+    fewest = 4 if rows < 2_500_000 else 1
+    return batches(count, int(np.clip(CELLS_PER_BATCH // rows, fewest, MOST_PER_BATCH)))
