@@ -1,7 +1,7 @@
 FROM python:3.11-slim
 
-# The CPU build of torch is gigabytes smaller. The GPU worker sets this to an empty string.
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+# By default torch comes with CUDA. Set this to PyTorch's CPU index for a far smaller image.
+ARG TORCH_INDEX
 RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url $TORCH_INDEX} "torch>=2.13,<2.14"
 
 COPY . /src

@@ -2,7 +2,10 @@
 name: unskew
 
 x-unskew: &unskew
-  build: .
+  build:
+    context: .
+    args:
+      TORCH_INDEX: ${TORCH_INDEX:-}
   environment:
     UNSKEW_DATABASE_URL: postgresql://unskew@postgres/unskew
     UNSKEW_REDIS_URL: redis://redis:6379/0
@@ -45,10 +48,7 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
-    build:
-      context: .
-      args:
-        TORCH_INDEX: ""
+    build: .
     deploy:
       resources:
         reservations:

@@ -63,6 +63,8 @@ class Client:
         self, data: pd.DataFrame | Path | str, name: str | None = None, **spec: Any
     ) -> Dataset:
         """Register a DataFrame or a file. Keywords are fields of the spec, such as `types`."""
+        if isinstance(data, pd.DataFrame):
+            spec["types"] = _coded_categories(data) | spec.get("types", {})
         form = {"spec": json.dumps(spec)} | ({"name": name} if name else {})
         filename = "dataset" if isinstance(data, pd.DataFrame) else Path(data).name
         with _open(data) as file:
@@ -201,6 +203,16 @@ def _path(collection: str, resource: Dataset | Model | Job | GapResult | str) ->
     if isinstance(resource, GapResult):
         resource = str(resource.provenance["job_id"])
     return f"{collection}/{quote(resource if isinstance(resource, str) else resource.id, safe='')}"
+
+
+def _coded_categories(frame: pd.DataFrame) -> dict[str, str]:
+    """Numbers that pandas holds as categories, which the service would take for measurements."""
+    return {
+        str(name): "categorical"
+        for name, dtype in frame.dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype)
+        and pd.api.types.is_numeric_dtype(dtype.categories)
+    }
 
 
 def _open(data: pd.DataFrame | Path | str) -> BinaryIO:

@@ -28,6 +28,18 @@ def test_a_file_is_typed_and_can_be_read_back(api):
     assert api.client.download(dataset["id"])["zip"].tolist() == ["01234", "98765"]
 
 
+def test_a_dataframe_keeps_its_meaning(api):
+    frame = pd.DataFrame(
+        {0: pd.Categorical([1, 2, None]), "mixed": [1, "a", None], "n": [1.5, None, 2]}
+    )
+    columns = api.client.upload(frame).columns
+    assert [(each.name, each.type, each.missing) for each in columns] == [
+        ("0", "categorical", 1),
+        ("mixed", "categorical", 1),
+        ("n", "numeric", 1),
+    ]
+
+
 def test_a_version_number_is_never_used_twice(api):
     with ThreadPoolExecutor(4) as pool:
         uploads = list(pool.map(lambda _: api.upload(CSV, name="d").json(), range(4)))

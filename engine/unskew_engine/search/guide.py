@@ -38,6 +38,10 @@ class Guide:
         rows = question.search.rows.sample(MOST_GUIDE_ROWS // 2, options.seed)
         self._view = model.view(rows.table)
         self._gauge = Gauge(rows, self._view.scores, training.recipe.threshold, options)
+        if self._gauge.is_constant or np.isnan(self._gauge.gap):
+            # A stand-in may never cross the threshold. Its probabilities still point the way.
+            smooth = options.model_copy(update={"basis": "probability"})
+            self._gauge = Gauge(rows, self._view.scores, training.recipe.threshold, smooth)
 
         self.training = model.training
         table, distinct = self.training.table, self.training.distinct

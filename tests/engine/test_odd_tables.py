@@ -1,0 +1,70 @@
+"""Whatever small, odd table and options come in, a job answers in finite numbers or explains."""
+
+import json
+
+import numpy as np
+import pandas as pd
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import truth
+from tests.support.in_process import fit, run_explain, run_suspects
+from unskew_engine.errors import InputError
+
+COLUMNS = {
+    "constant": lambda random, rows: np.ones(rows),
+    "empty": lambda random, rows: np.full(rows, np.nan),
+    "tiny": lambda random, rows: random.normal(size=rows) * 1e-30,
+    "huge": lambda random, rows: random.standard_cauchy(rows) * 1e30,
+    "holes": lambda random, rows: np.where(random.random(rows) < 0.7, np.nan, random.random(rows)),
+    "word": lambda random, rows: random.choice(
+        ["p", "q", "r", None], rows, p=[0.8, 0.1, 0.05, 0.05]
+    ),
+}
+RECIPES = [
+    {},
+    {"kind": "svm", "params": {"C": 1e9}},
+    {"params": {"weight_decay": 0}},
+    {"kind": "mlp", "params": {"hidden": [2, 1], "steps": 10}},
+]
+JOBS = [
+    {},
+    {"search": "lattice", "estimator": "second_order", "max_predicates": 2},
+    {"search": "tree", "use_label": True, "min_support": 0, "max_support": 1},
+    {"updates": True, "k": 1, "max_predicates": 1},
+    {"method": "kmeans"},
+    {"method": "gaussian_mixture"},
+]
+
+
+@settings(max_examples=120)
+@given(
+    seed=st.integers(0, 1000),
+    rows=st.sampled_from([4, 12, 70]),
+    names=st.sets(st.sampled_from(list(COLUMNS)), max_size=3),
+    recipe=st.sampled_from(RECIPES),
+    job=st.sampled_from(JOBS),
+    metric=st.sampled_from(list(truth.RATES)),
+    basis=st.sampled_from(["decision", "probability"]),
+    holdout=st.sampled_from([0, 0.5]),
+)
+def test_a_job_gives_finite_numbers_or_a_message(
+    seed, rows, names, recipe, job, metric, basis, holdout
+):
+    random = np.random.default_rng(seed)
+
+    def frame():
+        group = random.choice(["a", "b"], rows)
+        columns = {name: COLUMNS[name](random, rows) for name in sorted(names)}
+        y = (random.random(rows) < np.where(group == "a", 0.7, 0.3)) * 1
+        return pd.DataFrame({"group": group, **columns, "y": y})
+
+    run = run_suspects if "method" in job else run_explain
+    try:
+        result = run(
+            fit(frame(), **recipe), frame(), metric=metric, basis=basis, holdout=holdout, **job
+        )
+    except InputError as error:
+        assert error.field
+    else:
+        assert json.dumps(result.model_dump(), allow_nan=False)
