@@ -47,7 +47,10 @@ def clusters_summary(clusters: list[Cluster]) -> str:
     if not clusters:
         return "No cluster of training rows was found whose removal would shrink it."
     worst = clusters[0]
-    subject = f"The most suspect cluster has {worst.rows:,} rows near {worst.text}."
+    subject = (
+        f"The most suspect cluster has {worst.rows:,} rows near {worst.text}. "
+        "Clean data has dense clusters too, so check where these rows came from."
+    )
     if worst.confirmed is False:
         return f"{subject} Its effect on the gap was not confirmed on held-out rows."
     return f"{subject} {_effect_sentence('them', worst)}"
