@@ -2145,7 +2145,8 @@ components:
             minimum: 1.0
           - type: 'null'
           title: Steps
-          description: '`mlp` only: steps of Adam on 512 rows each. By default 400.'
+          description: '`mlp` only: steps of Adam on 512 rows each. By default 400, or one pass if that
+            is more.'
         seed:
           anyOf:
           - type: integer

@@ -102,7 +102,7 @@ class ModelParams(Options):
     activation: Literal["tanh", "sigmoid", "relu"] | None = None
     """`mlp` only. By default tanh."""
     steps: Annotated[int, Field(ge=1, le=100_000)] | None = None
-    """`mlp` only: steps of Adam on 512 rows each. By default 400."""
+    """`mlp` only: steps of Adam on 512 rows each. By default 400, or one pass if that is more."""
     seed: Seed | None = None
     """`mlp` only: for the first weights and the order of rows. By default 0."""
 

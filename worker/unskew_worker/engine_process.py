@@ -30,8 +30,10 @@ class EngineProcess:
         self._start()
 
     def send(self, task: Task) -> None:
-        if self._process.poll() is not None:
+        # The answer to an abandoned task must never be taken for the answer to this one.
+        if self._is_busy or self._process.poll() is not None:
             self.restart()
+        self._is_busy = True
         try:
             self._connection.send_bytes(task.model_dump_json().encode())
         except OSError as error:
@@ -41,9 +43,11 @@ class EngineProcess:
         try:
             if not self._connection.poll(timeout):
                 return None
-            return Reply.model_validate_json(self._connection.recv_bytes())
+            reply = Reply.model_validate_json(self._connection.recv_bytes())
         except (EOFError, OSError) as error:
             raise Crashed from error
+        self._is_busy = reply.type == "progress"
+        return reply
 
     def restart(self) -> None:
         self.stop()
@@ -68,3 +72,4 @@ class EngineProcess:
                 start_new_session=True,
             )
         self._connection = Connection(ours.detach())
+        self._is_busy: bool = False

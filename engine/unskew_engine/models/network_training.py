@@ -46,7 +46,7 @@ class Trainer:
                 f"{MOST_PARAMETERS:,}. Use smaller layers or fewer features.",
                 "params.hidden",
             )
-        self.steps = params.steps or DEFAULT_STEPS
+        self.steps = params.steps or max(DEFAULT_STEPS, training.table.rows // BATCH_ROWS + 1)
         self._learning_rate = 0.1 / sqrt(max(*hidden, DEFAULT_HIDDEN))
         self._device = device
         self._training = training
