@@ -25,6 +25,7 @@ class EngineProcess:
     def __init__(self, threads: int | None = None) -> None:
         inherited = {k: v for k, v in os.environ.items() if k.startswith(INHERITED_PREFIXES)}
         self._environment = TUNING | inherited
+        self._is_busy = False
         if threads:
             self._environment["OMP_NUM_THREADS"] = str(threads)
         self._start()
@@ -72,4 +73,4 @@ class EngineProcess:
                 start_new_session=True,
             )
         self._connection = Connection(ours.detach())
-        self._is_busy: bool = False
+        self._is_busy = False
