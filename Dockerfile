@@ -4,8 +4,12 @@ FROM python:3.11-slim
 ARG TORCH_INDEX
 RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url $TORCH_INDEX} "torch>=2.13,<2.14"
 
+# LightGBM's wheel needs the system's OpenMP.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -r /var/lib/apt/lists
+
 COPY . /src
-RUN pip install --no-cache-dir /src && rm -r /src \
+RUN pip install --no-cache-dir "/src[lightgbm,xgboost]" && rm -r /src \
     && useradd --create-home unskew && install -d -o unskew -m 700 /data
 
 USER unskew

@@ -445,6 +445,77 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/models/import:
+    post:
+      tags:
+      - models
+      summary: Import Model
+      description: Start a job that opens your own model, retrains its recipe and compares the two.
+      operationId: import_model
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: idempotency-key
+        in: header
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            minLength: 1
+            maxLength: 255
+          - type: 'null'
+          description: Repeat a request under the same key, within 7 days, to get the same answer.
+          title: Idempotency-Key
+        description: Repeat a request under the same key, within 7 days, to get the same answer.
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/ModelUpload'
+      responses:
+        '202':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Model'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '400':
+          description: Bad Request
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: Request Entity Too Large
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /v1/models/{id}:
     get:
       tags:
@@ -1052,6 +1123,34 @@ paths:
                 $ref: '#/components/schemas/Problem'
 components:
   schemas:
+    Candidate:
+      properties:
+        pattern:
+          items:
+            $ref: '#/components/schemas/Predicate'
+          type: array
+          title: Pattern
+        text:
+          type: string
+          title: Text
+        rows:
+          type: integer
+          title: Rows
+        support:
+          type: number
+          title: Support
+        search_responsibility:
+          type: number
+          title: Search Responsibility
+          description: From a retrain, on the rows that the search saw. Not checked, so never a finding.
+      type: object
+      required:
+      - pattern
+      - text
+      - rows
+      - support
+      - search_responsibility
+      title: Candidate
     Change:
       properties:
         column:
@@ -1419,6 +1518,15 @@ components:
           title: Estimator
           description: What steers the search and gives `estimate`. `auto` is the Newton step.
           default: auto
+        max_retrains:
+          anyOf:
+          - type: integer
+            maximum: 5000.0
+            minimum: 4.0
+          - type: 'null'
+          title: Max Retrains
+          description: How many candidates the search may retrain. By default what the model's family
+            affords.
         patterns:
           anyOf:
           - items:
@@ -1516,6 +1624,11 @@ components:
           description: The share of the gap that random training alone can move. Effects count beyond
             this.
           default: 0
+        reproduction:
+          anyOf:
+          - $ref: '#/components/schemas/Reproduction'
+          - type: 'null'
+          description: Null for a built-in model.
         accuracy:
           type: number
           title: Accuracy
@@ -1554,6 +1667,11 @@ components:
           type: boolean
           title: Search Complete
           description: False when a work budget stopped the search before it had seen every pattern.
+        retrains:
+          anyOf:
+          - $ref: '#/components/schemas/Retrains'
+          - type: 'null'
+          description: Null if nothing was searched.
       type: object
       required:
       - summary
@@ -1688,8 +1806,17 @@ components:
             type: string
           type: array
           title: Features
+        estimator:
+          type: string
+          title: Estimator
+        reproduction:
+          anyOf:
+          - $ref: '#/components/schemas/Reproduction'
+          - type: 'null'
         parameters:
-          type: integer
+          anyOf:
+          - type: integer
+          - type: 'null'
           title: Parameters
         train_accuracy:
           type: number
@@ -1707,6 +1834,8 @@ components:
       type: object
       required:
       - features
+      - estimator
+      - reproduction
       - parameters
       - train_accuracy
       - warnings
@@ -1981,17 +2110,6 @@ components:
           minItems: 1
           title: Favorable
           description: The label values that are the good outcome.
-        kind:
-          type: string
-          enum:
-          - logistic
-          - svm
-          - mlp
-          title: Kind
-          default: logistic
-        params:
-          $ref: '#/components/schemas/ModelParams'
-          default: {}
         features:
           anyOf:
           - items:
@@ -2048,9 +2166,42 @@ components:
           type: string
           format: date-time
           title: Created At
+        kind:
+          anyOf:
+          - type: string
+            enum:
+            - logistic
+            - svm
+            - mlp
+            - gradient_boosting
+            - random_forest
+          - type: string
+            const: imported
+          title: Kind
+          default: logistic
+        params:
+          additionalProperties: true
+          type: object
+          title: Params
+          default: {}
         train_dataset_id:
           type: string
           title: Train Dataset Id
+        sha256:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Sha256
+          description: Of an imported model's file.
+        estimator:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Estimator
+        reproduction:
+          anyOf:
+          - $ref: '#/components/schemas/Reproduction'
+          - type: 'null'
         parameters:
           anyOf:
           - type: integer
@@ -2154,13 +2305,68 @@ components:
             minimum: 0.0
           - type: 'null'
           title: Seed
-          description: '`mlp` only: for the first weights and the order of rows. By default 0.'
+          description: For networks and trees. By default 0.
+        n_estimators:
+          anyOf:
+          - type: integer
+            maximum: 5000.0
+            minimum: 1.0
+          - type: 'null'
+          title: N Estimators
+          description: How many trees. By default 100.
+        max_depth:
+          anyOf:
+          - type: integer
+            maximum: 100.0
+            minimum: 1.0
+          - type: 'null'
+          title: Max Depth
+          description: Of a tree. By default no limit.
+        min_samples_leaf:
+          anyOf:
+          - type: integer
+            maximum: 1000000000.0
+            minimum: 1.0
+          - type: 'null'
+          title: Min Samples Leaf
+          description: By default 20 for `gradient_boosting` and 5 for `random_forest`.
+        learning_rate:
+          anyOf:
+          - type: number
+            maximum: 1.0
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Learning Rate
+          description: '`gradient_boosting` only. By default 0.1.'
       additionalProperties: false
       type: object
       title: ModelParams
-      description: Give `C` or `weight_decay`. They select different conventions for the whole recipe.
+      description: '`C` and `weight_decay` select different conventions for a linear model or a network.'
     ModelRequest:
       properties:
+        train_dataset_id:
+          type: string
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          title: Train Dataset Id
+          description: An id, `name@latest` or `name@3`.
+        name:
+          anyOf:
+          - type: string
+            maxLength: 200
+            minLength: 1
+            pattern: ^[^@/\x00-\x1f]+$
+          - type: 'null'
+          title: Name
+          description: By default the dataset's name and the kind.
+        device:
+          type: string
+          enum:
+          - auto
+          - cpu
+          - cuda
+          title: Device
+          default: auto
         label:
           type: string
           maxLength: 1000
@@ -2180,17 +2386,6 @@ components:
           minItems: 1
           title: Favorable
           description: The label values that are the good outcome.
-        kind:
-          type: string
-          enum:
-          - logistic
-          - svm
-          - mlp
-          title: Kind
-          default: logistic
-        params:
-          $ref: '#/components/schemas/ModelParams'
-          default: {}
         features:
           anyOf:
           - items:
@@ -2217,12 +2412,47 @@ components:
           title: Threshold
           description: The decision is favourable when the predicted probability is above this.
           default: 0.5
-        train_dataset_id:
+        kind:
           type: string
-          maxLength: 1000
-          pattern: ^[^\x00]*$
-          title: Train Dataset Id
-          description: An id, `name@latest` or `name@3`.
+          enum:
+          - logistic
+          - svm
+          - mlp
+          - gradient_boosting
+          - random_forest
+          title: Kind
+          default: logistic
+        params:
+          $ref: '#/components/schemas/ModelParams'
+          default: {}
+      additionalProperties: false
+      type: object
+      required:
+      - train_dataset_id
+      - label
+      - favorable
+      title: ModelRequest
+      examples:
+      - favorable:
+        - 'yes'
+        label: approved
+        name: loans
+        train_dataset_id: loans-train@latest
+    ModelUpload:
+      properties:
+        file:
+          type: string
+          format: binary
+          contentMediaType: application/octet-stream
+          title: File
+          description: skops, native XGBoost or LightGBM, safetensors, or a zipped MLflow folder with
+            one.
+        spec:
+          type: string
+          title: Spec
+          description: 'JSON: `train_dataset_id`, `label`, `favorable`, and optionally `features`, `params`,
+
+            `weight_column`, `threshold`, `favorable_class`, `name` and `device`.'
         name:
           anyOf:
           - type: string
@@ -2231,28 +2461,12 @@ components:
             pattern: ^[^@/\x00-\x1f]+$
           - type: 'null'
           title: Name
-          description: By default the dataset's name and the kind.
-        device:
-          type: string
-          enum:
-          - auto
-          - cpu
-          - cuda
-          title: Device
-          default: auto
       additionalProperties: false
       type: object
       required:
-      - label
-      - favorable
-      - train_dataset_id
-      title: ModelRequest
-      examples:
-      - favorable:
-        - 'yes'
-        label: approved
-        name: loans
-        train_dataset_id: loans-train@latest
+      - file
+      - spec
+      title: ModelUpload
     Notice:
       properties:
         code:
@@ -2451,6 +2665,51 @@ components:
         status: 422
         title: Unprocessable Content
         type: about:blank
+    Reproduction:
+      properties:
+        match:
+          type: string
+          enum:
+          - exact
+          - close
+          - poor
+          title: Match
+          description: '`close`: they differ no more than two retrains with other seeds do.'
+        decision_agreement:
+          type: number
+          title: Decision Agreement
+        mean_difference:
+          type: number
+          title: Mean Difference
+          description: In predicted probability.
+      type: object
+      required:
+      - match
+      - decision_agreement
+      - mean_difference
+      title: Reproduction
+      description: An uploaded model against a retrain of its recipe, on up to 10,000 training rows.
+    Retrains:
+      properties:
+        budget:
+          type: integer
+          title: Budget
+          description: For candidates. Shortening the wording of the chosen ones can take some more.
+        used:
+          type: integer
+          title: Used
+        candidates:
+          items:
+            $ref: '#/components/schemas/Candidate'
+          type: array
+          title: Candidates
+          description: All that were retrained, best first, if a stand-in proposed them.
+      type: object
+      required:
+      - budget
+      - used
+      - candidates
+      title: Retrains
     RowInfluence:
       properties:
         row:
@@ -2660,6 +2919,11 @@ components:
           description: The share of the gap that random training alone can move. Effects count beyond
             this.
           default: 0
+        reproduction:
+          anyOf:
+          - $ref: '#/components/schemas/Reproduction'
+          - type: 'null'
+          description: Null for a built-in model.
         accuracy:
           type: number
           title: Accuracy

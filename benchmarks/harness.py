@@ -7,6 +7,7 @@ import time
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
+from benchmarks.pipelines import CLASSIFIERS, pipeline
 from unskew import Client
 from unskew.serving import Service
 from unskew_store.keys import create_key
@@ -28,15 +29,25 @@ def warm_service():
         with service.in_background():
             client, loans = new_client(), generate_loans(2000, seed=0, biased=True)
             client.explain(client.create_model(loans, "approved", "yes"), loans, "sex=Male")
+            client.wait(
+                client.import_model(_small_pipeline(loans), loans, "approved", "yes").job_id
+            )
             yield new_client
+
+
+def _small_pipeline(loans):
+    return pipeline(CLASSIFIERS["logistic regression"]()).fit(
+        loans.drop(columns="approved"), loans["approved"]
+    )
 
 
 def timed_explanation(client, train, test, recipe, options):
     """Seconds from registering the model to holding the result, and the result."""
     train, test = client.upload(train), client.upload(test)
     start = time.perf_counter()
+    register = client.import_model if "model" in recipe else client.create_model
     result = client.explain(
-        client.create_model(train, **recipe, device="cpu"), test, **options, device="cpu"
+        register(train=train, **recipe, device="cpu"), test, **options, device="cpu"
     )
     return time.perf_counter() - start, result
 

@@ -93,7 +93,7 @@ class EvaluationSet:
             and f"{unlabelled:,} evaluation rows have no label. They count in the favourable "
             "rate only.",
             "unseen_categories": unseen
-            and "Evaluation rows with a category that training lacks, and that the model ignores: "
+            and "Evaluation rows with a category that training lacks: "
             + ", ".join(f"{count:,} in {quoted(name)}" for name, count in unseen.items())
             + ".",
             "evaluation_unweighted": weight

@@ -1,5 +1,6 @@
 """The `explain` job: which parts of the training data cause the gap."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from unskew_engine.evaluation import label_rates
 from unskew_engine.fairness.question import Question
 from unskew_engine.options import ExplainOptions
 from unskew_engine.progress import Progress, silent
-from unskew_engine.results import ExplainResult, Explanation, Skipped, Update
+from unskew_engine.results import Candidate, ExplainResult, Explanation, Retrains, Skipped, Update
 from unskew_engine.search.default import default_search
 from unskew_engine.search.guide import Guide
 from unskew_engine.search.lattice import lattice_search
@@ -28,18 +29,22 @@ def explain(
     question: Question, options: ExplainOptions, progress: Progress = silent
 ) -> ExplainResult:
     check_explain_options(question.model.training, options)
-    guide = Guide(question, options)
+    twin = question.model.twin
+    searched = Question(twin, question.overall.rows, options) if twin else question
+    guide = Guide(searched, options)
     trials: list[Trial] = []
     skipped: list[Skipped] = []
-    complete = True
+    complete, retrains = True, None
     if options.patterns:
         trials = run_trials(question, [tuple(given.pattern) for given in options.patterns])
-    elif question.search.gap:
+    elif searched.search.gap:
         pool = Pool(guide, options)
-        verifier = Verifier(question, pool)
+        verifier = Verifier(searched, pool)
         complete = SEARCHES[options.search](pool, verifier, progress)
         progress(0.9, "verifying")
         trials, costly = verifier.top_k()
+        trials = _retrained_for_real(question, trials, options) if twin else trials
+        retrains = _retrains(verifier, lists_candidates=guide.is_stand_in)
         skipped = [
             Skipped(**_described(trial), reason="accuracy_drop", accuracy_drop=trial.accuracy_drop)
             for trial in costly
@@ -59,7 +64,30 @@ def explain(
         joint_responsibility=_joint_responsibility(question, explanations),
         skipped=skipped,
         search_complete=complete,
+        retrains=retrains,
     )
+
+
+def _retrained_for_real(
+    question: Question, chosen: list[Trial], options: ExplainOptions
+) -> list[Trial]:
+    """A twin's choice and order stand, but what is reported comes from the model's own recipe."""
+    real = run_trials(question, [trial.pattern for trial in chosen])
+    return [
+        replace(ranked, scores=own.scores)
+        for ranked, own in zip(chosen, real, strict=True)
+        if own.responsibility > 0 and own.accuracy_drop <= options.max_accuracy_drop + 1e-9
+    ]
+
+
+def _retrains(verifier: Verifier, *, lists_candidates: bool) -> Retrains:
+    tried = [trial for trial in verifier.trials.values() if np.isfinite(trial.responsibility)]
+    tried.sort(key=lambda trial: -trial.responsibility / trial.support)
+    candidates = [
+        Candidate(**_described(trial), search_responsibility=trial.responsibility)
+        for trial in (tried if lists_candidates else [])
+    ]
+    return Retrains(budget=verifier.budget, used=len(verifier.trials), candidates=candidates)
 
 
 def _explanation(

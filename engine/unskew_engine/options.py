@@ -1,12 +1,13 @@
 """What a user can ask for. The API's request bodies are these same classes."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     SerializerFunctionWrapHandler,
     model_serializer,
     model_validator,
@@ -30,6 +31,16 @@ Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
 Scalar = bool | int | float | Text
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 LayerSize = Annotated[int, Field(ge=1, le=4096)]
+BuiltInKind = Literal["logistic", "svm", "mlp", "gradient_boosting", "random_forest"]
+PENALTIES = {"C", "weight_decay"}
+TREE_PARAMS = {"n_estimators", "max_depth", "min_samples_leaf", "seed"}
+PARAMS_OF_KIND: dict[BuiltInKind, set[str]] = {
+    "logistic": PENALTIES,
+    "svm": PENALTIES,
+    "mlp": PENALTIES | {"hidden", "activation", "steps", "seed"},
+    "gradient_boosting": TREE_PARAMS | {"learning_rate"},
+    "random_forest": TREE_PARAMS,
+}
 
 
 class Options(BaseModel):
@@ -91,7 +102,7 @@ Predicates = Annotated[list[Predicate], Field(min_length=1, max_length=32)]
 
 
 class ModelParams(Options):
-    """Give `C` or `weight_decay`. They select different conventions for the whole recipe."""
+    """`C` and `weight_decay` select different conventions for a linear model or a network."""
 
     C: Annotated[float, Field(ge=1e-12, le=1e18)] | None = None
     """scikit-learn's: summed loss + |w|²/2C, scaling fitted again on a retrain. The default, 1."""
@@ -104,7 +115,15 @@ class ModelParams(Options):
     steps: Annotated[int, Field(ge=1, le=100_000)] | None = None
     """`mlp` only: steps of Adam on 512 rows each. By default 400, or one pass if that is more."""
     seed: Seed | None = None
-    """`mlp` only: for the first weights and the order of rows. By default 0."""
+    """For networks and trees. By default 0."""
+    n_estimators: Annotated[int, Field(ge=1, le=5000)] | None = None
+    """How many trees. By default 100."""
+    max_depth: Annotated[int, Field(ge=1, le=100)] | None = None
+    """Of a tree. By default no limit."""
+    min_samples_leaf: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    """By default 20 for `gradient_boosting` and 5 for `random_forest`."""
+    learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
+    """`gradient_boosting` only. By default 0.1."""
 
     @model_validator(mode="after")
     def _one_convention(self) -> Self:
@@ -113,26 +132,44 @@ class ModelParams(Options):
         return self
 
 
-class Recipe(Options):
-    """How a model is made from its training table."""
+class Target(Options):
+    """What a model predicts, and from which columns."""
 
     label: Text
     favorable: Annotated[list[Scalar], Field(min_length=1, max_length=1000)]
     """The label values that are the good outcome."""
-    kind: Literal["logistic", "svm", "mlp"] = "logistic"
-    params: ModelParams = ModelParams()
     features: Annotated[list[Text], Field(min_length=1, max_length=2000)] | None = None
     """By default every column but the label, the weights, ids and free text."""
     weight_column: Text | None = None
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """The decision is favourable when the predicted probability is above this."""
 
+
+class Recipe(Target):
+    """How a built-in model is made from its training table."""
+
+    kind: BuiltInKind = "logistic"
+    params: ModelParams = ModelParams()
+
     @model_validator(mode="after")
     def _params_suit_kind(self) -> Self:
-        given = self.params.model_dump(exclude_none=True, exclude={"C", "weight_decay"})
-        if given and self.kind != "mlp":
-            raise ValueError(f"params.{next(iter(given))} applies only to the kind 'mlp'")
+        for name in self.params.model_dump(exclude_none=True, exclude=PARAMS_OF_KIND[self.kind]):
+            kinds = [repr(kind) for kind, names in PARAMS_OF_KIND.items() if name in names]
+            raise ValueError(f"params.{name} applies only to the kind {' or '.join(kinds)}")
         return self
+
+
+class ImportRecipe(Target):
+    """What an uploaded model's file does not say about it."""
+
+    kind: Literal["imported"] = "imported"
+    params: dict[Text, JsonValue] = {}
+    """Training parameters of a native XGBoost or LightGBM file, or a torch network's recipe."""
+    favorable_class: Scalar | None = None
+    """The model's own class for the good outcome. By default the training data shows which."""
+
+    def of_stand_in(self, **changes: Any) -> Recipe:
+        return Recipe(**self.model_dump(include=set(Target.model_fields)) | changes)
 
 
 class GapOptions(Options):
@@ -203,6 +240,8 @@ class ExplainOptions(GapOptions):
     search: Literal["auto", "lattice", "tree"] = "auto"
     estimator: Estimator = "auto"
     """What steers the search and gives `estimate`. `auto` is the Newton step."""
+    max_retrains: Annotated[int, Field(ge=4, le=5000)] | None = None
+    """How many candidates the search may retrain. By default what the model's family affords."""
     patterns: Annotated[list[GivenPattern], Field(min_length=1, max_length=200)] | None = None
     """If given, these are evaluated in this order, and nothing is searched or filtered."""
     updates: bool = False

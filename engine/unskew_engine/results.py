@@ -29,9 +29,21 @@ class TableProfile(Result):
     columns: list[ColumnProfile]
 
 
+class Reproduction(Result):
+    """An uploaded model against a retrain of its recipe, on up to 10,000 training rows."""
+
+    match: Literal["exact", "close", "poor"]
+    """`close`: they differ no more than two retrains with other seeds do."""
+    decision_agreement: float
+    mean_difference: float
+    """In predicted probability."""
+
+
 class FitResult(Result):
     features: list[str]
-    parameters: int
+    estimator: str
+    reproduction: Reproduction | None
+    parameters: int | None
     train_accuracy: float
     warnings: list[Notice]
     provenance: dict[str, Any] = {}
@@ -117,6 +129,19 @@ class Skipped(Described):
     """On the evaluation rows outside the pattern that the search saw."""
 
 
+class Candidate(Described):
+    search_responsibility: float
+    """From a retrain, on the rows that the search saw. Not checked, so never a finding."""
+
+
+class Retrains(Result):
+    budget: int
+    """For candidates. Shortening the wording of the chosen ones can take some more."""
+    used: int
+    candidates: list[Candidate]
+    """All that were retrained, best first, if a stand-in proposed them."""
+
+
 class GapResult(Result):
     summary: str
     metric: Metric
@@ -128,6 +153,8 @@ class GapResult(Result):
     """Whether the gap is beyond what sampling the evaluation and training rows could cause."""
     retraining_noise: float = 0
     """The share of the gap that random training alone can move. Effects count beyond this."""
+    reproduction: Reproduction | None = None
+    """Null for a built-in model."""
     accuracy: float
     groups: list[GroupRates]
     warnings: list[Notice]
@@ -141,6 +168,8 @@ class ExplainResult(GapResult):
     skipped: list[Skipped]
     search_complete: bool
     """False when a work budget stopped the search before it had seen every pattern."""
+    retrains: Retrains | None = None
+    """Null if nothing was searched."""
 
 
 class Cluster(Effect):

@@ -5,6 +5,9 @@ from unskew_engine.fairness.metrics import METRICS, PRIVILEGED, PROTECTED
 from unskew_engine.fairness.question import Question
 from unskew_engine.results import Cluster, Effect, Explanation, GapResult, Notice
 
+# As a share of the gap, beyond the retraining noise.
+MOST_GAP_MISMATCH = 0.1
+
 
 def gap_result(question: Question, finding: str, *, searched: bool = True) -> GapResult:
     doubts = _doubts(question)
@@ -12,7 +15,7 @@ def gap_result(question: Question, finding: str, *, searched: bool = True) -> Ga
     warnings = [
         *doubts,
         *training.notices,
-        *question.model.notices(),
+        *(notice for notice in question.model.notices() if notice not in doubts),
         *question.overall.rows.notices(training),
     ]
     if searched and not options.holdout:
@@ -27,6 +30,7 @@ def gap_result(question: Question, finding: str, *, searched: bool = True) -> Ga
         gap_interval=question.gap_interval,
         gap_exceeds_noise=question.gap_exceeds_noise,
         retraining_noise=question.retraining_noise,
+        reproduction=question.model.reproduction,
         accuracy=question.overall.accuracy(question.overall.scores)[0],
         groups=question.groups(),
         warnings=warnings,
@@ -72,7 +76,7 @@ def _effect_sentence(rows: str, effect: Effect) -> str:
 
 def _doubts(question: Question) -> list[Notice]:
     low, high = question.gap_interval
-    doubts = {}
+    doubts = _reproduction_doubts(question)
     if low <= 0 <= high:
         doubts["gap_within_noise"] = "There may be no gap: its 95% interval includes zero."
     elif not question.gap_exceeds_noise:
@@ -84,6 +88,19 @@ def _doubts(question: Question) -> list[Notice]:
             "The gap favours the protected group, not the privileged one."
         )
     return [Notice(code=code, message=message) for code, message in doubts.items()]
+
+
+def _reproduction_doubts(question: Question) -> dict[str, str]:
+    code = "poor_reproduction"
+    doubts = {each.code: each.message for each in question.model.notices() if each.code == code}
+    gap, retrained = question.gap, question.baseline.gap
+    if abs(retrained - gap) > (MOST_GAP_MISMATCH + 2 * question.retraining_noise) * abs(gap) + 0.01:
+        doubts.setdefault(
+            code,
+            f"A retrain of the uploaded model has a gap of {retrained * 100:.1f} points, not "
+            f"{gap * 100:.1f}, so causes may not hold for the upload.",
+        )
+    return doubts
 
 
 def _gap_sentence(question: Question) -> str:

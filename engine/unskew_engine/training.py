@@ -1,6 +1,6 @@
 """A training table, checked against a recipe: its labels, weights and usable columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -39,8 +39,10 @@ class TrainingSet:
     """Zero for a row without a label."""
     features: list[str]
     readable: list[str]
-    """The columns that patterns may test, apart from the label."""
+    """The features, and the other columns that are no ids or text. Never the label."""
     left_out: list[str]
+    encoded: list[str] = field(default_factory=list)
+    """Features that restate another column for an uploaded model."""
 
     @classmethod
     def of(cls, table: Table, recipe: Recipe) -> Self:
@@ -66,6 +68,10 @@ class TrainingSet:
         readable = [c.name for c in others if c.name in features or not c.identifies_rows]
         left_out = [column.name for column in others if column.name not in readable]
         return cls(recipe, table, label.name, favorable, weights, features, readable, left_out)
+
+    @property
+    def pattern_columns(self) -> list[str]:
+        return [name for name in self.readable if name not in self.encoded]
 
     @cached_property
     def distinct(self) -> DistinctRows:

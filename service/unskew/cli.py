@@ -32,7 +32,13 @@ Favorable = Annotated[list[str], Option(help="The good outcome. Repeat for sever
 Privileged = Annotated[list[str], Option(help="Such as 'sex=Male'. Repeat to require several.")]
 Protected = Annotated[list[str] | None, Option(help="By default everyone else.")]
 Spec = Annotated[str, Option(help="How to read the files, as JSON.", metavar="JSON")]
-Kind = Annotated[str | None, Option(help="logistic (default), svm or mlp.")]
+ModelFile = Annotated[
+    Path | None,
+    Option(exists=True, help="Your own model: skops, XGBoost, LightGBM, safetensors or MLflow."),
+]
+Kind = Annotated[
+    str | None, Option(help="logistic (default), svm, mlp, gradient_boosting or random_forest.")
+]
 Params = Annotated[str, Option(help='Such as {"C": 0.1} or {"hidden": [10]}.', metavar="JSON")]
 Features = Annotated[list[str] | None, Option("--feature", help="Repeat. By default all columns.")]
 WeightColumn = Annotated[str | None, Option(help="A column of sample weights.")]
@@ -64,6 +70,7 @@ def explain(
     test: Test = None,
     protected: Protected = None,
     spec: Spec = "{}",
+    model: ModelFile = None,
     kind: Kind = None,
     params: Params = "{}",
     features: Features = None,
@@ -84,6 +91,7 @@ def explain(
     estimator: Annotated[
         str | None, Option(help="first_order, second_order, gradient_step or newton (default).")
     ] = None,
+    max_retrains: Annotated[int | None, Option(help="How many candidates to retrain.")] = None,
     patterns: Annotated[
         list[str] | None,
         Option("--pattern", help="Evaluate 'a=1 and b>2', or 'a=1 -> b+=5', and do not search."),
@@ -111,6 +119,7 @@ def suspects(
     test: Test = None,
     protected: Protected = None,
     spec: Spec = "{}",
+    model: ModelFile = None,
     kind: Kind = None,
     params: Params = "{}",
     features: Features = None,
@@ -206,7 +215,9 @@ def _run_job(kind: str, arguments: dict[str, Any]) -> None:
         options[name] = _json_object(options[name], f"--{name}")
     train, test = Path(options.pop("train")), options.pop("test", None)
     spec, as_json = options.pop("spec"), options.pop("as_json")
-    recipe = {name: options.pop(name) for name in Recipe.model_fields if name in options}
+    recipe = {
+        name: options.pop(name) for name in [*Recipe.model_fields, "model"] if name in options
+    }
     result = run_on_files(kind, train, test and Path(test), spec, recipe, options).result
     assert result
 

@@ -13,6 +13,7 @@ import pandas as pd
 from pydantic_core import to_json
 
 from unskew.conditions import Conditions, as_predicates, as_what_if
+from unskew.exporting import export
 from unskew_engine.options import Scalar
 from unskew_engine.results import ExplainResult, GapResult, SuspectsResult
 from unskew_service.schemas import Dataset, Failure, Job, Model, Problem
@@ -23,6 +24,7 @@ LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 
 Data = pd.DataFrame | Path | Dataset | str
 """A table to upload, or a registered dataset, its id or `name@latest`."""
+Favorable = Scalar | Sequence[Scalar]
 OnProgress = Callable[[Job], None]
 
 
@@ -80,13 +82,19 @@ class Client:
         content = self._send("GET", path, params={"format": "parquet"}).content
         return pd.read_parquet(io.BytesIO(content))
 
-    def create_model(
-        self, train: Data, label: str, favorable: Scalar | Sequence[Scalar], **options: Any
-    ) -> Model:
+    def create_model(self, train: Data, label: str, favorable: Favorable, **options: Any) -> Model:
         """Start a fit. Jobs about the model wait for it, so the caller need not."""
-        values = favorable if isinstance(favorable, list | tuple) else [favorable]
-        request = {"train_dataset_id": self._id_of(train), "label": label, "favorable": values}
-        return Model(**self._post("models", request | options))
+        return Model(**self._post("models", self._target(train, label, favorable) | options))
+
+    def import_model(
+        self, model: Any, train: Data, label: str, favorable: Favorable, **options: Any
+    ) -> Model:
+        """Register your own fitted model, or its file, with the data that it was trained on."""
+        content, params = export(model, options.pop("params", {}))
+        spec = self._target(train, label, favorable) | options | {"params": params}
+        filename = Path(model).name if isinstance(model, str | Path) else type(model).__name__
+        form, files = {"spec": _json(spec).decode()}, {"file": (filename, content)}
+        return Model(**self._send("POST", "models/import", data=form, files=files).json())
 
     def submit(
         self, kind: str, model: Model | str, test: Data, privileged: Conditions, **options: Any
@@ -166,6 +174,10 @@ class Client:
     def delete(self, resource: Dataset | Model | Job) -> None:
         self._send("DELETE", _path(f"{type(resource).__name__.lower()}s", resource))
 
+    def _target(self, train: Data, label: str, favorable: Favorable) -> dict[str, Any]:
+        values = favorable if isinstance(favorable, list | tuple) else [favorable]
+        return {"train_dataset_id": self._id_of(train), "label": label, "favorable": values}
+
     def _id_of(self, data: Data) -> str:
         if isinstance(data, pd.DataFrame | Path):
             data = self.upload(data)
@@ -180,10 +192,8 @@ class Client:
             params["cursor"] = page["next_cursor"]
 
     def _post(self, path: str, body: dict[str, Any]) -> Any:
-        # Values taken from a DataFrame are numpy's, and `tolist` makes them Python's.
-        content = to_json(body, fallback=lambda value: value.tolist())
         headers = {"Content-Type": "application/json"}
-        return self._send("POST", path, content=content, headers=headers).json()
+        return self._send("POST", path, content=_json(body), headers=headers).json()
 
     def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
         try:
@@ -197,6 +207,11 @@ class Client:
             raise UnskewError(Problem(**response.json()))
         detail = f"{self.url} answered {response.status_code}, and not as Unskew does."
         raise UnskewError(Failure(code="unexpected_answer", detail=detail))
+
+
+def _json(body: dict[str, Any]) -> bytes:
+    # Values taken from a DataFrame are numpy's, and `tolist` makes them Python's.
+    return to_json(body, fallback=lambda value: value.tolist(), inf_nan_mode="null")
 
 
 def _path(collection: str, resource: Dataset | Model | Job | GapResult | str) -> str:

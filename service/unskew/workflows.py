@@ -44,6 +44,8 @@ def run_on_files(
     recipe: dict[str, Any],
     options: dict[str, Any],
 ) -> "Job":
+    if "model" in recipe and not test:
+        raise InputError("With --model, give --test: TRAIN must be all that it was trained on.")
     with connected() as client:
         from unskew.terminal import progress_bar
 
@@ -52,7 +54,8 @@ def run_on_files(
                 datasets = client.upload(train, **spec), client.upload(test, **spec)
             else:
                 datasets = _upload_split(client, train, spec, options.get("seed", 0))
-            model = client.create_model(datasets[0], **recipe)
+            register = client.import_model if "model" in recipe else client.create_model
+            model = register(train=datasets[0], **recipe)
             return client.wait(client.submit(kind, model, datasets[1], **options), on_progress)
 
 

@@ -2,13 +2,13 @@
 
 from unskew_engine.errors import InputError, quoted, suggestion
 from unskew_engine.evaluation import EvaluationSet
-from unskew_engine.options import ExplainOptions, GapOptions, Recipe
+from unskew_engine.options import ExplainOptions, GapOptions, ImportRecipe, Recipe
 from unskew_engine.results import TableProfile
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.values import key_of
 from unskew_engine.training import TrainingSet
 from unskew_engine.updates.changes import check_explain_options
-from unskew_store.records import Dataset
+from unskew_store.records import Dataset, Model
 from unskew_store.store import Store
 
 # Of a larger table only the column names are checked here, so that the answer stays quick.
@@ -24,15 +24,25 @@ def check_recipe(store: Store, train: Dataset, recipe: Recipe) -> TrainingSet | 
 
 
 def check_question(
-    store: Store, train: Dataset, recipe: Recipe, evaluation: Dataset, options: GapOptions
+    store: Store, train: Dataset, model: Model, evaluation: Dataset, options: GapOptions
 ) -> None:
     _check_names(evaluation, "privileged", [each.column for each in options.privileged])
     _check_names(evaluation, "protected", [each.column for each in options.protected or []])
-    training = check_recipe(store, train, recipe)
+    training = _training_set(store, train, model)
     if training and isinstance(options, ExplainOptions):
         check_explain_options(training, options)
     if training and (table := _load_if_small(store, evaluation)):
         EvaluationSet.of(table, training, options)
+
+
+def _training_set(store: Store, train: Dataset, model: Model) -> TrainingSet | None:
+    if not model.sha256:
+        return check_recipe(store, train, Recipe(**model.recipe))
+    # Only the job that opens the file learns which columns an imported model reads.
+    if not model.fit:
+        return None
+    recipe = ImportRecipe(**model.recipe).of_stand_in(features=model.fit["features"])
+    return check_recipe(store, train, recipe)
 
 
 def _check_names(dataset: Dataset, field: str, wanted: list[str]) -> None:

@@ -1,22 +1,16 @@
 """`/v1/datasets`: register, read and delete tables."""
 
-import hashlib
-import re
-import shutil
-from pathlib import Path, PurePath
 from typing import Annotated, Literal
 
 from fastapi import Form, HTTPException, Response, UploadFile
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, StreamingResponse
-from pydantic import ValidationError
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
 from unskew_engine.options import Options, TableSpec
 from unskew_engine.tables.reading import read_table
 from unskew_engine.tables.writing import csv_chunks
-from unskew_service import lookup, schemas
+from unskew_service import lookup, schemas, uploads
 from unskew_service.access import Caller, guarded_router
 from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.problems import documented
@@ -51,13 +45,13 @@ def create_dataset(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Register a CSV or Parquet file. Each upload under a name is that name's next version."""
-    file, name, table_spec = upload.file, upload.name, _parse_spec(upload.spec)
+    file, name, table_spec = upload.file, upload.name, uploads.parse_spec(TableSpec, upload.spec)
     dataset = Dataset(
         id=new_id("ds"),
         project=caller.project,
-        name=name or _name_from(file.filename),
+        name=name or uploads.name_of(file, "dataset"),
         spec=table_spec.model_dump(mode="json", exclude_defaults=True),
-        sha256=hashlib.file_digest(file.file, "sha256").hexdigest(),  # type: ignore[call-overload]
+        sha256=uploads.sha256_of(file),
     )
     creation = Creation(caller, idempotency_key, "datasets", [name, dataset.spec, dataset.sha256])
     if answer := creation.earlier_answer():
@@ -65,7 +59,7 @@ def create_dataset(
 
     blobs = caller.store.blobs
     with blobs.scratch() as scratch:
-        path = _write(file, scratch / "upload")
+        path = uploads.write(file, scratch / "upload")
         is_large = path.stat().st_size > MOST_BYTES_READ_AT_ONCE
         if not is_large:
             table = read_table(path, table_spec)
@@ -129,25 +123,6 @@ def delete_dataset(caller: Caller, id: str) -> None:
         session.execute(trained_on_it.values(state="failed", error=error))
     caller.store.blobs.delete("tables", dataset.id)
     cache.erase_for(caller.store, dataset)
-
-
-def _parse_spec(text: str) -> TableSpec:
-    try:
-        return TableSpec.model_validate_json(text)
-    except ValidationError as error:
-        placed = [{**each, "loc": ("form", "spec", *each["loc"])} for each in error.errors()]
-        raise RequestValidationError(placed) from error
-
-
-def _name_from(filename: str | None) -> str:
-    return re.sub(r"[^\w. -]", "_", PurePath(filename or "").stem)[:100] or "dataset"
-
-
-def _write(upload: UploadFile, path: Path) -> Path:
-    upload.file.seek(0)
-    with path.open("wb") as file:
-        shutil.copyfileobj(upload.file, file)
-    return path
 
 
 def _show(dataset: Dataset) -> schemas.Dataset:

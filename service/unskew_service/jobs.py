@@ -10,7 +10,6 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
-from unskew_engine.options import Recipe
 from unskew_service import lookup, schemas
 from unskew_service.access import Caller, guarded_router
 from unskew_service.checks import check_question
@@ -38,7 +37,7 @@ def create_job(
     model = lookup.get_input(caller, Model, request.model_id, "model_id")
     train = lookup.get_input(caller, Dataset, model.train_dataset_id, "model_id")
     evaluation = lookup.get_input(caller, Dataset, request.eval_dataset_id, "eval_dataset_id")
-    check_question(caller.store, train, Recipe(**model.recipe), evaluation, request)
+    check_question(caller.store, train, model, evaluation, request)
 
     def create(session: Session) -> schemas.Job:
         resolved = asked | {"model_id": model.id, "eval_dataset_id": evaluation.id}

@@ -6,12 +6,15 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import ConfigDict, Field
 
 from unskew_engine.options import (
+    BuiltInKind,
     Device,
     ExplainOptions,
+    ImportRecipe,
     Options,
     Recipe,
     SuspectsOptions,
     TableSpec,
+    Target,
     Text,
 )
 from unskew_engine.results import (
@@ -19,6 +22,7 @@ from unskew_engine.results import (
     ExplainResult,
     FitResult,
     Notice,
+    Reproduction,
     Result,
     SuspectsResult,
     TableProfile,
@@ -85,19 +89,31 @@ class Dataset(Resource):
     columns: list[ColumnProfile] = []
 
 
-class ModelRequest(Recipe):
-    model_config = _shown_as(examples.MODEL_REQUEST)
-
+class ModelOrigin(Options):
     train_dataset_id: Reference
     name: Name | None = None
     """By default the dataset's name and the kind."""
     device: Device = "auto"
 
 
-class Model(Resource, Recipe):
+class ModelRequest(Recipe, ModelOrigin):
+    model_config = _shown_as(examples.MODEL_REQUEST)
+
+
+class ImportRequest(ImportRecipe, ModelOrigin):
+    pass
+
+
+class Model(Resource, Target):
     model_config = ConfigDict(extra="ignore") | _shown_as(examples.MODEL)
 
+    kind: BuiltInKind | Literal["imported"] = "logistic"
+    params: dict[str, Any] = {}
     train_dataset_id: str
+    sha256: str | None = None
+    """Of an imported model's file."""
+    estimator: str | None = None
+    reproduction: Reproduction | None = None
     parameters: int | None = None
     train_accuracy: float | None = None
     warnings: list[Notice] = []

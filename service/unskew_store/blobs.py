@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-Shelf = Literal["uploads", "tables", "caches", "influence"]
+Shelf = Literal["uploads", "tables", "models", "caches", "influence"]
 
 
 class Blobs:

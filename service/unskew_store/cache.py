@@ -11,14 +11,21 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from unskew_store.database import upsert
-from unskew_store.records import Dataset, Document, InfluenceCache
+from unskew_store.records import Dataset, InfluenceCache, Model
 from unskew_store.store import Store
 
 Source = Literal["redis", "blob", "computed"]
 
 
-def cache_key(dataset: Dataset, recipe: Document, engine_version: str) -> str:
-    parts = [dataset.project, dataset.sha256, dataset.spec, recipe, engine_version]
+def cache_key(dataset: Dataset, model: Model, engine_version: str) -> str:
+    parts = [
+        dataset.project,
+        dataset.sha256,
+        dataset.spec,
+        model.recipe,
+        model.sha256,
+        engine_version,
+    ]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

@@ -162,11 +162,14 @@ def _end(
         settled = {"state": "ready"} if save else {"state": "failed", "error": error}
         if save:
             save(session)
-        session.execute(update(Model).where(Model.job_id.in_(ended)).values(settled))
+        fitted = update(Model).where(Model.job_id.in_(ended)).values(settled)
+        models = session.scalars(fitted.returning(Model.id)).all()
         read = update(Dataset).where(Dataset.job_id.in_(ended)).values(settled)
         uploads = session.scalars(read.returning(Dataset.id)).all()
     for dataset_id in uploads:
         store.blobs.delete("uploads", dataset_id)
+    for model_id in [] if save else models:
+        store.blobs.delete("models", model_id)
     for job_id in ended:
         store.queue.announce_change(job_id)
     waiting = select(JobInput.job_id).where(JobInput.awaited_job_id.in_(ended)).correlate(None)

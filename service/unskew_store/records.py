@@ -104,6 +104,8 @@ class Model(Versioned):
 
     train_dataset_id: Mapped[str] = mapped_column(index=True)
     recipe: Mapped[Document]
+    sha256: Mapped[str | None]
+    """Of the uploaded file. None for a built-in model."""
     fit: Mapped[Document | None]
 
 

@@ -4,7 +4,10 @@ import sys
 
 import httpx
 import pytest
+import skops.io
+from sklearn.linear_model import LogisticRegression
 
+from benchmarks.pipelines import pipeline
 from tests.support import truth
 from tests.support.deployments import UNSKEW, Deployment, clean_environment, process
 from tests.support.requests import TEST, TRAIN
@@ -75,6 +78,16 @@ def test_what_if_and_suspects_print_their_findings(files, deployment, api):
     assert "or shift age by -5" in what_if.stdout
     suspects = unskew("suspects", *arguments, "--method", "gaussian_mixture", **remote)
     assert "The most suspect cluster has" in suspects.stdout
+
+
+def test_a_model_file_is_explained(files, deployment, api, tmp_path):
+    original = pipeline(LogisticRegression(C=0.01)).fit(TRAIN.drop(columns="y"), TRAIN["y"])
+    skops.io.dump(original, tmp_path / "model.skops")
+    arguments = ["explain", files[0], *QUESTION, "--model", tmp_path / "model.skops", "--json"]
+    run = unskew(*arguments, "--test", files[1], url=deployment.url, api_key=api.key)
+    expected = truth.parity_gap(original.predict(TEST), TEST["group"] == "a")
+    assert json.loads(run.stdout)["gap"] == pytest.approx(expected)
+    assert "give --test" in unskew(*arguments).stderr
 
 
 def test_a_new_key_is_printed_alone_and_works(tmp_path):

@@ -6,11 +6,14 @@ from tempfile import TemporaryDirectory
 import torch
 
 from unskew.conditions import as_predicates
+from unskew.exporting import export
 from unskew_engine.evaluation import EvaluationSet
 from unskew_engine.explain import explain
+from unskew_engine.fairness.gauge import cutoff_of
 from unskew_engine.fairness.question import Question
+from unskew_engine.imports.imported import import_model
 from unskew_engine.models.families import make_model
-from unskew_engine.options import ExplainOptions, Recipe, SuspectsOptions, TableSpec
+from unskew_engine.options import ExplainOptions, ImportRecipe, Recipe, SuspectsOptions, TableSpec
 from unskew_engine.suspects import find_suspects
 from unskew_engine.tables.reading import read_table
 from unskew_engine.training import TrainingSet
@@ -33,6 +36,21 @@ def table_of(frame, **spec):
 def fit(train, device="cpu", **recipe):
     training = TrainingSet.of(table_of(train), Recipe(**RECIPE | recipe))
     return make_model(training, torch.device(device))
+
+
+def imported(model, train, state=None, *, spec=None, **recipe):
+    """`model` is a live model, a path or a file's content."""
+    params = recipe.pop("params", {})
+    content, params = (model, params) if isinstance(model, bytes) else export(model, params)
+    with TemporaryDirectory() as folder:
+        (path := Path(folder) / "model").write_bytes(content)
+        recipe = ImportRecipe(**RECIPE | recipe, params=params)
+        return import_model(path, table_of(train, **spec or {}), recipe, torch.device("cpu"), state)
+
+
+def decisions(model, test):
+    scores = model.view(table_of(test)).scores[:, 0].numpy()
+    return scores > cutoff_of(model.training.recipe.threshold)
 
 
 def ask(model, test, kind=ExplainOptions, **options):

@@ -40,14 +40,15 @@ class Assignment:
 
     def _add_model(self, model: Model) -> None:
         self._train = self._input(Dataset, model.train_dataset_id, "train_dataset_id")
-        key = cache.cache_key(self._train, model.recipe, f"{VERSION}/{STATE_FORMAT}")
+        key = cache.cache_key(self._train, model, f"{VERSION}/{STATE_FORMAT}")
         state, source = cache.fetch(self._store, key, self.task.scratch)
         table = self._store.blobs.path("tables", self._train.id)
+        upload = self._store.blobs.path("models", model.id) if model.sha256 else None
         self.task.model = ModelFiles(
-            recipe=model.recipe, table=table, cache_key=key, cached_state=state
+            recipe=model.recipe, table=table, upload=upload, cache_key=key, cached_state=state
         )
         self._provenance |= {
-            "model": {"id": model.id, "name": model.name, "version": model.version},
+            "model": _origin(model),
             "recipe": model.recipe,
             "train_dataset": _origin(self._train),
             "cache": source,
@@ -75,5 +76,5 @@ class Assignment:
             cache.save(self._store, session, model.cache_key, self._train, scratch / STATE_FILE)
 
 
-def _origin(dataset: Dataset) -> Document:
-    return {field: getattr(dataset, field) for field in ("id", "name", "version", "sha256")}
+def _origin(resource: Dataset | Model) -> Document:
+    return {field: getattr(resource, field) for field in ("id", "name", "version", "sha256")}

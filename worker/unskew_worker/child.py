@@ -22,8 +22,7 @@ def main() -> None:
     # The imports take seconds, so the thread above must already be watching the parent.
     from unskew_worker import tasks
 
-    if inbox.empty():
-        tasks.warm_up()
+    tasks.warm_up(inbox.empty)
     # The collector would otherwise walk all of torch's objects in the middle of a job.
     gc.freeze()
 

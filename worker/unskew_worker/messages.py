@@ -14,6 +14,7 @@ INFLUENCE_FILE = "influence.npy"
 class ModelFiles(BaseModel):
     recipe: dict[str, Any]
     table: Path
+    upload: Path | None
     cache_key: str
     cached_state: Path | None
 

@@ -39,7 +39,10 @@ class Supervisor:
             jobs.fail(self._store, job, jobs.failure("invalid_input", error.message, error.field))
         except Crashed:
             self._engine.restart()
-            detail = "The job's process died each time, most likely for lack of memory."
+            detail = (
+                "The job's process died each time. The worker may lack memory, or an imported "
+                "model's file may be damaged."
+            )
             jobs.retry_after_crash(self._store, job, jobs.failure("crashed", detail))
         except OSError as error:
             log.exception("Storage failed for job %s", job.id)

@@ -1,6 +1,7 @@
 """Each kind of job as the engine's process sees it: files in, a result and files out."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import TypeVar
 
 import numpy as np
@@ -11,15 +12,25 @@ from unskew_engine.explain import explain
 from unskew_engine.fairness.question import Question
 from unskew_engine.models.base import Model
 from unskew_engine.models.families import choose_device, describe, make_model
-from unskew_engine.options import ExplainOptions, GapOptions, Recipe, SuspectsOptions, TableSpec
+from unskew_engine.options import (
+    Device,
+    ExplainOptions,
+    GapOptions,
+    ImportRecipe,
+    Recipe,
+    SuspectsOptions,
+    TableSpec,
+)
 from unskew_engine.progress import Progress
 from unskew_engine.results import ExplainResult, FitResult, SuspectsResult, TableProfile
 from unskew_engine.tables.reading import read_table
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.training import TrainingSet
-from unskew_worker.messages import INFLUENCE_FILE, STATE_FILE, TABLE_FILE, Task
+from unskew_worker.messages import INFLUENCE_FILE, STATE_FILE, TABLE_FILE, ModelFiles, Task
 
 Options = TypeVar("Options", bound=GapOptions)
+# Only some jobs need these, so they are imported where they are used.
+SLOW_IMPORTS = ("pandas", "sklearn.base", "skops.io", "unskew_engine.imports.imported")
 
 # The last model stays loaded, because the next job is usually about it.
 _loaded: dict[tuple[str, str], Model] = {}
@@ -49,7 +60,6 @@ def _explain(task: Task, progress: Progress) -> ExplainResult:
 
 
 def _suspects(task: Task, progress: Progress) -> SuspectsResult:
-    # scikit-learn takes a second to import, which other jobs need not wait for.
     from unskew_engine.suspects import find_suspects
 
     progress(0.05, "loading")
@@ -84,21 +94,38 @@ def _model(task: Task) -> Model:
     key = (files.cache_key, task.request["device"])
     if key not in _loaded:
         _loaded.clear()
-        training = TrainingSet.of(Table.load(files.table), Recipe.model_validate(files.recipe))
-        state = dict(np.load(files.cached_state)) if files.cached_state else None
-        _loaded[key] = make_model(training, choose_device(task.request["device"], training), state)
+        _loaded[key] = _load(files, task.request["device"])
     if not files.cached_state:
         np.savez(task.scratch / STATE_FILE, allow_pickle=False, **_loaded[key].state)
     return _loaded[key]
 
 
-def warm_up() -> None:
-    """A toy job compiles the sweep and starts the libraries ahead of the first real one."""
+def _load(files: ModelFiles, asked: Device) -> Model:
+    table = Table.load(files.table)
+    device = choose_device(asked, table)
+    state = dict(np.load(files.cached_state)) if files.cached_state else None
+    if not files.upload:
+        return make_model(TrainingSet.of(table, Recipe(**files.recipe)), device, state)
+    from unskew_engine.imports.imported import import_model
+
+    return import_model(files.upload, table, ImportRecipe(**files.recipe), device, state)
+
+
+def warm_up(is_idle: Callable[[], bool]) -> None:
+    """Compile and import ahead of the first job, for as long as none is waiting."""
+    if is_idle():
+        _run_toy_job()
+    for module in SLOW_IMPORTS:
+        if is_idle():
+            import_module(module)
+
+
+def _run_toy_job() -> None:
     values = np.random.default_rng(0).integers(3, size=(3, 60)).astype(np.float64)
     table = Table(Column(name, "numeric", row) for name, row in zip("xgy", values, strict=True))
     training = TrainingSet.of(table, Recipe(label="y", favorable=[1]))
     options = ExplainOptions.model_validate(
         {"privileged": [{"column": "g", "op": "=", "value": 1}], "basis": "probability", "k": 1}
     )
-    model = make_model(training, choose_device("cpu", training))
+    model = make_model(training, choose_device("cpu", table))
     explain(Question(model, EvaluationSet.of(table, training, options), options), options)

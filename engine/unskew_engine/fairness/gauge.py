@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import log
+from math import exp, log
 
 import numpy as np
 import torch
@@ -139,3 +139,22 @@ class Gauge:
 
     def _on_device(self, values: Floats) -> Precisions:
         return Precisions(torch.tensor(values, dtype=torch.float64, device=self.scores.device))
+
+
+def stand_in_gauge(rows: EvaluationSet, scores: Tensor, real: Gauge, options: GapOptions) -> Gauge:
+    """Its threshold favours as many rows as the real model does, whatever its class weights."""
+    favoured = np.average(real.decisions(real.scores).cpu()[:, 0], weights=real.rows.weights)
+    cutoff = np.quantile(
+        scores.cpu()[:, 0], np.clip(1 - favoured, 0, 1), weights=rows.weights, method="inverted_cdf"
+    )
+    return steering_gauge(rows, scores, 1 / (1 + exp(-np.clip(cutoff, -30, 30))), options)
+
+
+def steering_gauge(
+    rows: EvaluationSet, scores: Tensor, threshold: float, options: GapOptions
+) -> Gauge:
+    """Scores that never cross the threshold still point the way as probabilities."""
+    gauge = Gauge(rows, scores, threshold, options)
+    if gauge.is_constant or np.isnan(gauge.gap):
+        return Gauge(rows, scores, threshold, options.model_copy(update={"basis": "probability"}))
+    return gauge

@@ -10,7 +10,7 @@ from unskew_engine.arrays import Floats, Mask
 from unskew_engine.errors import InputError
 from unskew_engine.evaluation import GROUP_FIELDS, EvaluationSet, group_text
 from unskew_engine.fairness.bootstrap import Bootstrap, interval_of
-from unskew_engine.fairness.gauge import Gauge
+from unskew_engine.fairness.gauge import Gauge, stand_in_gauge
 from unskew_engine.fairness.metrics import OTHER, RATES, UNKNOWN, gap_of, responsibility
 from unskew_engine.models.base import Model
 from unskew_engine.options import Estimator, GapOptions
@@ -25,6 +25,11 @@ class Question:
         self.options = options
         self.view = model.view(evaluation.table)
         self.overall = Gauge(evaluation, self.view.scores, model.training.recipe.threshold, options)
+        self.baseline = self.overall
+        """Effects compare a retrain with a retrain, and an upload may not equal its own."""
+        if self.view.baseline is not self.view.scores:
+            threshold = model.training.recipe.threshold
+            self.baseline = Gauge(evaluation, self.view.baseline, threshold, options)
         self.search_rows = ~evaluation.held_out
         self._checked_rows = evaluation.held_out if options.holdout else self.search_rows
         self.search = self._gauge_on(self.search_rows)
@@ -34,6 +39,7 @@ class Question:
         weight = self._bootstrap.totals(torch.ones_like(self.view.scores))
         predicted = self._bootstrap.totals(self.overall.predictions(self.view.scores))
         self._resampled_gap = gap_of(options.metric, predicted.overall, weight.overall)
+        predicted = self._bootstrap.totals(self.overall.predictions(self.view.baseline))
         self._resampled_before = gap_of(options.metric, predicted.checked, weight.checked)
         self._resampled_weight = weight.checked
 
@@ -50,7 +56,8 @@ class Question:
         """To first order, the change in the gap if each training row were removed."""
         training = self.model.training
         rows = training.distinct
-        per_weight = self.view.influence(self.overall.gap_gradient)(rows.table, rows.favorable)
+        gradient = self._estimating(self.overall, self.view.estimated).gap_gradient
+        per_weight = self.view.influence(gradient)(rows.table, rows.favorable)
         return per_weight[rows.index] * training.weights
 
     @cached_property
@@ -78,7 +85,8 @@ class Question:
         weights = training.distinct.weights[:, None] - training.remaining_weights(removed)
         scores = self.view.estimate(self.view.scores.new_tensor(weights).float(), estimator)
         judged_as: Estimator = "first_order" if smooth else estimator
-        impact = self.search.estimated_impact(self.on_search_rows(scores), judged_as)
+        gauge = self._estimating(self.search, self.on_search_rows(self.view.estimated))
+        impact = gauge.estimated_impact(self.on_search_rows(scores), judged_as)
         return np.nan_to_num(impact.responsibility(self.search.gap), nan=0, neginf=0)
 
     def on_search_rows(self, scores: Tensor) -> Tensor:
@@ -132,6 +140,11 @@ class Question:
     def _placebos(self) -> Tensor | None:
         return self.view.placebos()
 
+    def _estimating(self, real: Gauge, estimated: Tensor) -> Gauge:
+        if self.view.estimated is self.view.scores:
+            return real
+        return stand_in_gauge(real.rows, estimated, real, self.options)
+
     def _training_spread(self, gauge: Gauge, rows: Mask) -> float:
         if self._placebos is None:
             return 0.0
@@ -140,8 +153,8 @@ class Question:
 
     def _gauge_on(self, rows: Mask) -> Gauge:
         if rows.all():
-            return self.overall
-        scores = self.view.scores[torch.from_numpy(rows)]
+            return self.baseline
+        scores = self.view.baseline[torch.from_numpy(rows)]
         threshold = self.model.training.recipe.threshold
         return Gauge(self.overall.rows.take(rows), scores, threshold, self.options)
 

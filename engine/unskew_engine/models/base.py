@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.options import Estimator
-from unskew_engine.results import Notice
+from unskew_engine.results import Notice, Reproduction
 from unskew_engine.tables.table import Table
 from unskew_engine.training import TrainingSet
 
@@ -17,6 +18,8 @@ from unskew_engine.training import TrainingSet
 State = Mapping[str, NDArray[Any]]
 # Takes rows, which need not be training rows, and whether each has a favourable label.
 RowScorer = Callable[[Table, Mask], Floats]
+PLACEBOS = 8
+PLACEBO_SHARE = 0.05
 
 
 class View(Protocol):
@@ -27,6 +30,14 @@ class View(Protocol):
 
     @property
     def scores(self) -> Tensor: ...
+
+    @property
+    def baseline(self) -> Tensor:
+        """After a retrain with nothing changed. Only an uploaded model's can differ."""
+
+    @property
+    def estimated(self) -> Tensor:
+        """What `estimate` and `influence` start from: `scores`, or a stand-in's."""
 
     def retrain(self, removed: Mask) -> Tensor:
         """Run the recipe again, once per row of `removed`. NaN where a fit fails."""
@@ -55,15 +66,35 @@ class Model(Protocol):
     def state(self) -> State: ...
 
     @property
-    def parameter_count(self) -> int: ...
+    def description(self) -> str: ...
+
+    @property
+    def parameter_count(self) -> int | None: ...
+
+    @property
+    def reproduction(self) -> Reproduction | None:
+        """Of an uploaded model, by a retrain."""
+
+    @property
+    def twin(self) -> "Model | None":
+        """The same model with far cheaper retrains. A search can run on it."""
+
+    @property
+    def retrains_in_batches(self) -> bool: ...
 
     @property
     def affordable_retrains(self) -> int:
         """How many retrains a search may spend."""
 
-    def can_steer_with(self, estimator: Estimator) -> bool:
-        """Whether thousands of its estimates are affordable. If not, a stand-in steers."""
+    def steered_by(self, estimator: Estimator) -> "Model":
+        """Itself if thousands of its estimates are affordable, and otherwise a stand-in."""
 
     def view(self, table: Table) -> View: ...
 
     def notices(self) -> list[Notice]: ...
+
+
+def placebo_removals(training: TrainingSet, seed: int) -> Mask:
+    """A few random rows for each placebo."""
+    draws = np.random.default_rng([seed, 2]).random((PLACEBOS, training.table.rows))
+    return draws < PLACEBO_SHARE

@@ -122,6 +122,7 @@ class EstimatingView:
     def __init__(self, expansion: Expansion, table: Table) -> None:
         self._expansion = expansion
         self.scores, self._jacobian = expansion.linearise(table)
+        self.baseline = self.estimated = self.scores
 
     def estimate(self, removed: Tensor, estimator: Estimator) -> Tensor:
         step = self._expansion.step(removed, estimator)

@@ -1,7 +1,6 @@
 """Make a model of the family that a recipe names."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import torch
 
@@ -12,12 +11,23 @@ from unskew_engine.models.linear import LinearModel
 from unskew_engine.models.network import Network
 from unskew_engine.options import Device
 from unskew_engine.results import FitResult
+from unskew_engine.tables.table import Table
 from unskew_engine.training import TrainingSet
+
+
+def _tree_ensemble(training: TrainingSet, device: torch.device, state: State | None) -> Model:
+    # scikit-learn takes seconds to import, which other families need not wait for.
+    from unskew_engine.models.ensembles import tree_ensemble
+
+    return tree_ensemble(training, device, state)
+
 
 FAMILIES: dict[str, Callable[[TrainingSet, torch.device, State | None], Model]] = {
     "logistic": LinearModel,
     "svm": LinearModel,
     "mlp": Network,
+    "gradient_boosting": _tree_ensemble,
+    "random_forest": _tree_ensemble,
 }
 # Below this many cells, starting kernels on a GPU costs more than they save.
 FEWEST_CELLS_FOR_GPU = 2_000_000
@@ -28,12 +38,6 @@ def make_model(training: TrainingSet, device: torch.device, state: State | None 
     return FAMILIES[training.recipe.kind](training, device, state)
 
 
-def stand_in(training: TrainingSet, device: torch.device) -> Model:
-    """A logistic model of the same data. It sees the same causes, and estimates them cheaply."""
-    recipe = training.recipe.model_copy(update={"kind": "logistic"})
-    return LinearModel(replace(training, recipe=recipe), device)
-
-
 def describe(model: Model) -> FitResult:
     training = model.training
     rows = training.distinct
@@ -41,17 +45,19 @@ def describe(model: Model) -> FitResult:
     correct = (scores > cutoff_of(training.recipe.threshold)) == rows.favorable
     return FitResult(
         features=training.features,
+        estimator=model.description,
+        reproduction=model.reproduction,
         parameters=model.parameter_count,
         train_accuracy=rows.weights[correct].sum() / rows.weights.sum(),
-        warnings=training.notices + model.notices(),
+        warnings=model.notices() + training.notices,
         provenance={"device": model.device.type},
     )
 
 
-def choose_device(device: Device, training: TrainingSet) -> torch.device:
+def choose_device(device: Device, table: Table) -> torch.device:
     if device == "cuda" and not torch.cuda.is_available():
         raise InputError('This worker has no GPU. Set device to "auto" or "cpu".', "device")
     if device == "auto":
-        is_large = training.table.rows * len(training.features) >= FEWEST_CELLS_FOR_GPU
+        is_large = table.rows * len(table.names) >= FEWEST_CELLS_FOR_GPU
         device = "cuda" if is_large and torch.cuda.is_available() else "cpu"
     return torch.device(device)

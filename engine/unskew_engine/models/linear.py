@@ -1,6 +1,8 @@
 """The linear models: `logistic`, and `svm` with a smooth hinge."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
@@ -32,6 +34,9 @@ AFFORDABLE_ROWS = 6_000_000
 
 
 class LinearModel:
+    reproduction = twin = None
+    retrains_in_batches = True
+
     def __init__(
         self,
         training: TrainingSet,
@@ -41,6 +46,7 @@ class LinearModel:
     ) -> None:
         self.training = training
         self.device = device
+        self.description = training.recipe.kind
         rows = training.distinct
         self.encoder = encoder or Encoder(rows.table, training.features, rows.weights)
         self.parameter_count = self.encoder.size
@@ -78,8 +84,8 @@ class LinearModel:
     def view(self, table: Table) -> "LinearView":
         return LinearView(self, table)
 
-    def can_steer_with(self, estimator: Estimator) -> bool:
-        return True
+    def steered_by(self, estimator: Estimator) -> Self:
+        return self
 
     def notices(self) -> list[Notice]:
         return self.convention.notices()
@@ -147,6 +153,14 @@ class LinearView(EstimatingView):
 
     def placebos(self) -> None:
         return None
+
+
+def logistic_stand_in(
+    training: TrainingSet, device: torch.device, state: State | None = None
+) -> LinearModel:
+    """A logistic model of the same data. It sees the same causes, and estimates them cheaply."""
+    recipe = training.recipe.model_copy(update={"kind": "logistic"})
+    return LinearModel(replace(training, recipe=recipe), device, state)
 
 
 def _linearise(encoder: Encoder, parameters: Tensor, table: Table) -> tuple[Tensor, Matrix]:

@@ -1,14 +1,17 @@
 """The `mlp` model. Its curvature is Gauss-Newton with damping, and is applied matrix-free."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from unskew_engine.arrays import Mask
-from unskew_engine.models.base import State
+from unskew_engine.models.base import PLACEBOS, Model, State, placebo_removals
 from unskew_engine.models.encoding import identity
 from unskew_engine.models.estimators import EstimatingView, Expansion
 from unskew_engine.models.layers import Jacobian, linearise, scores_of
+from unskew_engine.models.linear import logistic_stand_in
 from unskew_engine.models.network_training import Trainer
 from unskew_engine.numerics.curvature import MOST_STORED_PARAMETERS, ROWS_PER_CHUNK, IterativeSolver
 from unskew_engine.numerics.matrix import Matrix, Precisions
@@ -22,14 +25,16 @@ from unskew_engine.training import TrainingSet
 # Per unit of row weight. Training stops short of the optimum in flat directions, and so must we.
 DAMPING = 1e-3
 MOST_SOLVER_STEPS = 30
-PLACEBOS = 8
-PLACEBO_SHARE = 0.05
 # In parameters times steps, and in parameters times distinct rows.
 AFFORDABLE_TRAINING = 1e9
 MOST_STEERING_WORK = 2e6
 
 
 class Network:
+    description = "mlp"
+    reproduction = twin = None
+    retrains_in_batches = True
+
     def __init__(
         self, training: TrainingSet, device: torch.device, state: State | None = None
     ) -> None:
@@ -77,9 +82,9 @@ class Network:
     def view(self, table: Table) -> "NetworkView":
         return NetworkView(self, table)
 
-    def can_steer_with(self, estimator: Estimator) -> bool:
+    def steered_by(self, estimator: Estimator) -> Model:
         work = self.parameter_count * self.training.distinct.table.rows
-        return estimator != "auto" and work <= MOST_STEERING_WORK
+        return self if estimator != "auto" and work <= MOST_STEERING_WORK else self._stand_in
 
     def notices(self) -> list[Notice]:
         message = (
@@ -87,6 +92,10 @@ class Network:
             f"{self._damping:.2g}. Reported effects are real retrains."
         )
         return [Notice(code="damping", message=message)]
+
+    @cached_property
+    def _stand_in(self) -> Model:
+        return logistic_stand_in(self.training, self.device)
 
     def _linearise(self, table: Table) -> tuple[Tensor, Jacobian]:
         return linearise(self._layers, self.trainer.activation, self.trainer.encode(table))
@@ -111,8 +120,8 @@ class NetworkView(EstimatingView):
 
     def placebos(self) -> Tensor:
         """Other first weights, and a few random rows removed."""
-        seed, rows = self._model.trainer.seed, self._model.training.table.rows
-        removed = np.random.default_rng([seed, 2]).random((PLACEBOS, rows)) < PLACEBO_SHARE
+        seed = self._model.trainer.seed
+        removed = placebo_removals(self._model.training, seed)
         seeds = list(range(seed + 1, seed + 1 + PLACEBOS))
         parts = in_parallel(
             lambda part: self._retrain(removed[part], seeds[part]), batches(PLACEBOS, 4)

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from unskew_engine.arrays import Bits, Floats, Ints
-from unskew_engine.fairness.gauge import Gauge, Impact
+from unskew_engine.fairness.gauge import Impact, stand_in_gauge, steering_gauge
 from unskew_engine.fairness.question import Question
 from unskew_engine.models.base import RowScorer
-from unskew_engine.models.families import make_model, stand_in
+from unskew_engine.models.families import make_model
 from unskew_engine.numerics.threads import batches, in_parallel
 from unskew_engine.options import ExplainOptions
 from unskew_engine.search.space import PatternSpace, RowSets
@@ -23,30 +23,27 @@ CELLS_PER_BATCH = 1 << 20
 
 class Guide:
     def __init__(self, question: Question, options: ExplainOptions) -> None:
-        model, training = question.model, question.model.training
+        model, training = question.model.steered_by(options.estimator), question.model.training
+        self.is_stand_in = model is not question.model
         self.is_sample = training.table.rows > MOST_GUIDE_ROWS
-        steering = (
-            training.sample(MOST_GUIDE_ROWS // 2, options.seed) if self.is_sample else training
-        )
-        if not model.can_steer_with(options.estimator):
-            model = stand_in(steering, model.device)
-        elif self.is_sample:
-            model = make_model(steering, model.device)
+        if self.is_sample:
+            sample = model.training.sample(MOST_GUIDE_ROWS // 2, options.seed)
+            model = make_model(sample, model.device)
         self._estimator = options.estimator
         self.gap = question.search.gap
         """The real model's, which estimated changes are set against."""
         rows = question.search.rows.sample(MOST_GUIDE_ROWS // 2, options.seed)
         self._view = model.view(rows.table)
-        self._gauge = Gauge(rows, self._view.scores, training.recipe.threshold, options)
-        if self._gauge.is_constant or np.isnan(self._gauge.gap):
-            # A stand-in may never cross the threshold. Its probabilities still point the way.
-            smooth = options.model_copy(update={"basis": "probability"})
-            self._gauge = Gauge(rows, self._view.scores, training.recipe.threshold, smooth)
+        self._gauge = (
+            stand_in_gauge(rows, self._view.scores, question.search, options)
+            if self.is_stand_in
+            else steering_gauge(rows, self._view.scores, training.recipe.threshold, options)
+        )
 
         self.training = model.training
         table, distinct = self.training.table, self.training.distinct
         self.row_range = row_range(table.rows, options)
-        columns = training.readable + [training.label] * options.use_label
+        columns = training.pattern_columns + [training.label] * options.use_label
         self.space = PatternSpace(
             table, training.table, columns, self.row_range[0], options.max_predicates
         )

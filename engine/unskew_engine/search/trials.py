@@ -57,6 +57,8 @@ def retrain_without(question: Question, removed: Mask) -> Tensor:
 
 
 def retrain_batches(question: Question, count: int) -> list[slice]:
+    if not question.model.retrains_in_batches:
+        return batches(count, 1)
     rows = question.model.training.distinct.table.rows
     # A few at once share each pass over the table, as long as their row weights fit in memory.
     fewest = 4 if rows < 2_500_000 else 1

@@ -18,7 +18,8 @@ WORTH_A_CONDITION = 0.02
 class Verifier:
     def __init__(self, question: Question, pool: Pool) -> None:
         self.trials: dict[int, Trial] = {}
-        self.budget = int(question.model.affordable_retrains * (1 + pool.options.k / 10))
+        affordable = int(question.model.affordable_retrains * (1 + pool.options.k / 10))
+        self.budget = pool.options.max_retrains or affordable
         """Retrains to spend on finding patterns. Wording the chosen ones may take a few more."""
         self._question = question
         self._pool = pool

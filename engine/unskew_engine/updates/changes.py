@@ -31,7 +31,8 @@ def mutable_columns(training: TrainingSet, options: ExplainOptions) -> list[Colu
         defining = [
             table.find(each.column) for each in options.privileged + (options.protected or [])
         ]
-        columns = [table[name] for name in training.features if table[name] not in defining]
+        plain = (table[name] for name in training.features if name not in training.encoded)
+        columns = [column for column in plain if column not in defining]
     locked = _one_hot_columns(table)
     return [column for column in columns if column not in locked]
 

@@ -1,0 +1,152 @@
+"""Turn a user's model file and its training table into a model that can be explained."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.validation import has_fit_parameter
+
+from unskew_engine.arrays import Floats
+from unskew_engine.errors import InputError, listing, quoted
+from unskew_engine.imports.columns import encoded_columns, model_inputs, require_numbers
+from unskew_engine.imports.disarming import final_step, parts_of
+from unskew_engine.imports.formats import open_model
+from unskew_engine.imports.upload import Upload, first_line, not_a_classifier, reading_model
+from unskew_engine.models.base import State
+from unskew_engine.models.frames import frame_of
+from unskew_engine.models.learner import Learner, probabilities
+from unskew_engine.models.refitted import RefittedModel
+from unskew_engine.options import ImportRecipe, ModelParams
+from unskew_engine.tables.table import Table
+from unskew_engine.tables.values import as_number, key_of
+from unskew_engine.training import TrainingSet
+
+SAMPLED_ROWS = 5000
+# In standard errors of the correlation between the model's output and the label.
+CLEAR_CORRELATION = 3
+PLAIN_LOGISTIC: dict[type, dict[str, tuple[Any, ...]]] = {
+    Pipeline: {},
+    ColumnTransformer: {"transformer_weights": (None,)},
+    SimpleImputer: {},
+    MissingIndicator: {},
+    StandardScaler: {"with_std": (True,)},
+    OneHotEncoder: {"drop": (None,), "min_frequency": (None,), "max_categories": (None,)},
+    LogisticRegression: {
+        "solver": ("lbfgs", "newton-cg", "newton-cholesky"),
+        "penalty": ("deprecated", "l2"),
+        "fit_intercept": (True,),
+        "class_weight": (None,),
+    },
+}
+
+
+def import_model(
+    path: Path, table: Table, recipe: ImportRecipe, device: torch.device, state: State | None = None
+) -> RefittedModel:
+    upload = open_model(path, recipe.params)
+    with reading_model():
+        classes = _two_classes(upload.fitted)
+        inputs = model_inputs(upload, TrainingSet.of(table, recipe.of_stand_in()))
+        require_numbers(upload, inputs)
+        params = _stand_in_params(upload)
+    features = [each.trained.name for each in inputs if each.trained]
+    training = TrainingSet.of(table, recipe.of_stand_in(features=features, params=params))
+    if not isinstance(upload.fitted, Pipeline):
+        training = replace(training, encoded=encoded_columns(training))
+    estimator = final_step(upload.template)
+    if recipe.weight_column and not has_fit_parameter(estimator, "sample_weight"):
+        message = f"{type(estimator).__name__} takes no sample weights. Remove weight_column."
+        raise InputError(message, "weight_column")
+
+    sample = training.sample(SAMPLED_ROWS, seed=0)
+    try:
+        second = probabilities(upload.fitted, frame_of(inputs, sample.table))[:, 1]
+    except Exception as error:
+        raise InputError(
+            f"The model cannot score the training data ({first_line(error)}). Register the table "
+            "as the model was given it, before the pipeline's own steps.",
+            "file",
+        ) from error
+    favorable = _favorable_class(classes, second, sample, recipe)
+    learner = Learner(
+        upload.template,
+        inputs,
+        classes,
+        favorable,
+        upload.fit_arguments,
+        _is_plain_logistic(upload, training),
+    )
+    return RefittedModel(training, learner, device, state, upload.fitted)
+
+
+def _two_classes(fitted: Any) -> Any:
+    classes = fitted.classes_
+    if isinstance(classes, list) or classes.shape != (2,):
+        raise not_a_classifier(f"a classifier of {np.size(classes)} classes")
+    return classes
+
+
+def _stand_in_params(upload: Upload) -> ModelParams:
+    estimator = final_step(upload.template)
+    is_logistic = type(estimator) is LogisticRegression
+    return ModelParams(C=np.clip(estimator.C, 1e-12, 1e18)) if is_logistic else ModelParams()
+
+
+def _is_plain_logistic(upload: Upload, training: TrainingSet) -> bool:
+    """Every number scaled, every category one-hot, nothing imputed, and an L2 penalty."""
+    steps = [part for part in parts_of(upload.fitted) if isinstance(part, BaseEstimator)]
+    numbers = [training.table[n] for n in training.features if training.table[n].is_numeric]
+    scaled = sum(
+        getattr(step, "n_features_in_", 0) for step in steps if type(step) is StandardScaler
+    )
+    return (
+        all(type(step) in PLAIN_LOGISTIC for step in steps)
+        and all(
+            isinstance(value := getattr(step, name), str | bool | None) and value in allowed
+            for step in steps
+            for name, allowed in PLAIN_LOGISTIC[type(step)].items()
+        )
+        and scaled == len(numbers)
+        and not any(training.table[name].missing.any() for name in training.features)
+        and not training.recipe.weight_column
+    )
+
+
+def _favorable_class(
+    classes: Any, second: Floats, sample: TrainingSet, recipe: ImportRecipe
+) -> int:
+    """Which of the two classes is the good outcome. `second` is the probability of the second."""
+    keys, values = [key_of(each) for each in classes.tolist()], classes.tolist()
+    if recipe.favorable_class is not None:
+        wanted, number = key_of(recipe.favorable_class), as_number(recipe.favorable_class)
+        for place, value in enumerate(values):
+            if keys[place] == wanted or (number is not None and as_number(value) == number):
+                return place
+        raise InputError(f"The model's classes are {listing(values)}. Give one.", "favorable_class")
+
+    good = {key_of(value) for value in recipe.favorable}
+    named = [place for place, key in enumerate(keys) if key in good]
+    are_codes = None not in map(as_number, values)
+    # Owners code the label as they like: 1 can be the bad outcome, or stand for a label of 0.
+    if are_codes:
+        labelled = sample.weights > 0
+        output, favorable = second[labelled], sample.favorable[labelled]
+        correlation = np.corrcoef(output, favorable)[0, 1] if np.ptp(output) > 0 else 0
+        if abs(correlation) * np.sqrt(len(output)) > CLEAR_CORRELATION:
+            return int(correlation > 0)
+    if len(named) == 1:
+        return named[0]
+    raise InputError(
+        f"The model's classes are {listing(values)}, and nothing shows which one stands for "
+        f"{listing(recipe.favorable)} in column {quoted(sample.label)}. Check the label, or name "
+        "the class in favorable_class.",
+        "favorable_class",
+    )

@@ -1,0 +1,57 @@
+"""The built-in tree ensembles: `gradient_boosting` and `random_forest`."""
+
+import numpy as np
+import torch
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+
+from unskew_engine.models.base import State
+from unskew_engine.models.frames import Input
+from unskew_engine.models.learner import Learner
+from unskew_engine.models.refitted import RefittedModel
+from unskew_engine.training import TrainingSet
+
+# Rarer categories than these share one code, or one indicator.
+MOST_BOOSTED_CATEGORIES = 250
+MOST_FOREST_CATEGORIES = 64
+
+
+def tree_ensemble(
+    training: TrainingSet, device: torch.device, state: State | None = None
+) -> RefittedModel:
+    params = training.recipe.params
+    columns = [training.table[name] for name in training.features]
+    numbers = [place for place, column in enumerate(columns) if column.is_numeric]
+    words = [place for place, column in enumerate(columns) if not column.is_numeric]
+    if training.recipe.kind == "gradient_boosting":
+        encoder = OrdinalEncoder(
+            handle_unknown="use_encoded_value",
+            unknown_value=np.nan,
+            max_categories=MOST_BOOSTED_CATEGORIES,
+        )
+        classifier = HistGradientBoostingClassifier(
+            max_iter=params.n_estimators or 100,
+            learning_rate=params.learning_rate or 0.1,
+            min_samples_leaf=params.min_samples_leaf or 20,
+            categorical_features=list(range(len(words))) or None,
+            early_stopping=False,
+        )
+    else:
+        encoder = OneHotEncoder(
+            handle_unknown="ignore", max_categories=MOST_FOREST_CATEGORIES, sparse_output=False
+        )
+        classifier = RandomForestClassifier(
+            params.n_estimators or 100, min_samples_leaf=params.min_samples_leaf or 5
+        )
+    classifier.set_params(max_depth=params.max_depth, random_state=params.seed or 0)
+    imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+    steps = make_column_transformer((encoder, words), (imputer, numbers))
+    inputs = [
+        Input(None, column, None if column.is_numeric else column.categories.to_pylist(), True)
+        for column in columns
+    ]
+    learner = Learner(make_pipeline(steps, classifier), inputs, np.array([0, 1]), favorable=1)
+    return RefittedModel(training, learner, device, state)

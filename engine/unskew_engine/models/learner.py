@@ -1,0 +1,111 @@
+"""A scikit-learn recipe: fit it on some rows of a training set, and score other rows."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
+from threadpoolctl import ThreadpoolController
+
+from unskew_engine.arrays import Floats, Ints
+from unskew_engine.fairness.gauge import cutoff_of
+from unskew_engine.models.frames import Input
+from unskew_engine.training import TrainingSet
+
+SUREST = 1e-12
+# liblinear, libsvm and torch each have one generator for the process, which threads would share.
+_global_generator = threading.Lock()
+
+# The owner has seen these, they would repeat for every retrain, and they can quote row values.
+warnings.filterwarnings("ignore", module=r"(sklearn|lightgbm|xgboost)\.")
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    template: Any
+    inputs: list[Input]
+    classes: Any
+    favorable: int
+    """The position of the good outcome in `classes`."""
+    fit_arguments: dict[str, Any] = field(default_factory=dict)
+    is_plain_logistic: bool = False
+    """Whether it states the same objective as the built-in `logistic`."""
+
+    @cached_property
+    def description(self) -> str:
+        return type(self._last_step[1]).__name__
+
+    def fit(self, training: TrainingSet, frame: pd.DataFrame, rows: Ints, luck: int = 0) -> Any:
+        """With `luck` 0 the recipe keeps its seeds. Each other number gives other seeds."""
+        estimator = clone(self.template)
+        for name, seed in estimator.get_params().items():
+            # LightGBM is repeatable without a seed, and differs from itself with a seed of 0.
+            is_unseeded = seed is None and self.description != "LGBMClassifier"
+            if name.endswith("random_state") and (luck or is_unseeded):
+                estimator.set_params(**{name: 7919 * luck})
+        arguments = dict(self.fit_arguments)
+        if training.recipe.weight_column:
+            arguments["sample_weight"] = training.weights[rows]
+        prefix = self._last_step[0]
+        labels = self.classes[(training.favorable[rows] == bool(self.favorable)).astype(int)]
+        with self._one_thread(), _global_generator if self._draws_globally else nullcontext():
+            return estimator.fit(
+                frame.take(rows), labels, **{prefix + k: v for k, v in arguments.items()}
+            )
+
+    def scores(self, fitted: Any, frame: pd.DataFrame, threshold: float) -> Floats:
+        """Log-odds that lie above the cutoff exactly where the decision is favourable."""
+        with self._one_thread():
+            both = probabilities(fitted, frame)
+        good = both[:, self.favorable]
+        # `predict` gives a tie to the first class.
+        decided = both.argmax(axis=1) == self.favorable if threshold == 0.5 else good > threshold
+        scores, cutoff = logit(good.astype(float).clip(SUREST, 1 - SUREST)), cutoff_of(threshold)
+        return np.asarray(
+            np.where(decided, scores.clip(min=cutoff + 1e-9), scores.clip(max=cutoff))
+        )
+
+    @cached_property
+    def _last_step(self) -> tuple[str, Any]:
+        prefix, step = "", self.template
+        while isinstance(step, Pipeline):
+            prefix, step = f"{prefix}{step.steps[-1][0]}__", step.steps[-1][1]
+        return prefix, step
+
+    @cached_property
+    def _draws_globally(self) -> bool:
+        parts = [self.template, *self.template.get_params().values()]
+        return any(
+            type(part).__module__.startswith(("sklearn.svm", "unskew_engine"))
+            or getattr(part, "solver", None) == "liblinear"
+            for part in parts
+            if isinstance(part, BaseEstimator)
+        )
+
+    @cached_property
+    def _thread_pools(self) -> Any:
+        return ThreadpoolController().select(user_api="openmp")
+
+    @contextmanager
+    def _one_thread(self) -> Iterator[None]:
+        """Retrains run side by side, one to a core."""
+        with self._thread_pools.limit(limits=1):
+            yield
+
+
+def probabilities(fitted: Any, frame: pd.DataFrame) -> Floats:
+    """A column for each class. A margin's probability is its sigmoid, as for the built-in SVM."""
+    if hasattr(fitted, "predict_proba"):
+        return np.asarray(fitted.predict_proba(frame))
+    if hasattr(fitted, "decision_function"):
+        margins = fitted.decision_function(frame)
+        return np.column_stack([expit(-margins), expit(margins)])
+    return np.asarray(np.equal.outer(fitted.predict(frame), fitted.classes_), dtype=float)
