@@ -639,12 +639,16 @@ paths:
             schema:
               oneOf:
               - $ref: '#/components/schemas/ExplainRequest'
+              - $ref: '#/components/schemas/RepairRequest'
               - $ref: '#/components/schemas/SuspectsRequest'
+              - $ref: '#/components/schemas/AuditRequest'
               discriminator:
                 propertyName: kind
                 mapping:
                   explain: '#/components/schemas/ExplainRequest'
+                  repair: '#/components/schemas/RepairRequest'
                   suspects: '#/components/schemas/SuspectsRequest'
+                  audit: '#/components/schemas/AuditRequest'
               title: Request
       responses:
         '202':
@@ -707,6 +711,8 @@ paths:
             - fit
             - explain
             - suspects
+            - audit
+            - repair
             type: string
           - type: 'null'
           title: Kind
@@ -847,6 +853,125 @@ paths:
       responses:
         '204':
           description: Successful Response
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: Conflict
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/events:
+    get:
+      tags:
+      - jobs
+      summary: Follow Job
+      description: A `progress` event for each change, then an `end` event with the whole job.
+      operationId: follow_job
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            text/event-stream:
+              itemSchema:
+                type: object
+                properties:
+                  data:
+                    type: string
+                  event:
+                    type: string
+                  id:
+                    type: string
+                  retry:
+                    type: integer
+                    minimum: 0
+        '500':
+          description: A fault in the service
+          content:
+            text/event-stream:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/report:
+    get:
+      tags:
+      - jobs
+      summary: Get Report
+      description: One self-contained page, or the main table of findings as CSV.
+      operationId: get_report
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      - name: format
+        in: query
+        required: false
+        schema:
+          enum:
+          - html
+          - csv
+          type: string
+          default: html
+          title: Format
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            text/html: {}
+            text/csv: {}
         '500':
           description: A fault in the service
           content:
@@ -1076,6 +1201,773 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/plan:
+    get:
+      tags:
+      - jobs
+      summary: Get Plan
+      description: A repair's steps alone, to apply in your own pipeline.
+      operationId: get_plan
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Plan'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: Conflict
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/schedules:
+    post:
+      tags:
+      - schedules
+      summary: Create Schedule
+      description: Names such as `loans@latest` are resolved anew for each run.
+      operationId: create_schedule
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: idempotency-key
+        in: header
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            minLength: 1
+            maxLength: 255
+          - type: 'null'
+          description: Repeat a request under the same key, within 7 days, to get the same answer.
+          title: Idempotency-Key
+        description: Repeat a request under the same key, within 7 days, to get the same answer.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ScheduleRequest'
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Schedule'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '400':
+          description: Bad Request
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: Request Entity Too Large
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    get:
+      tags:
+      - schedules
+      summary: List Schedules
+      operationId: list_schedules
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            pattern: ^[a-z]+_[0-9a-f]{26}$
+          - type: 'null'
+          title: Cursor
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          default: 100
+          title: Limit
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_Schedule_'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/schedules/{id}:
+    get:
+      tags:
+      - schedules
+      summary: Get Schedule
+      operationId: get_schedule
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Schedule'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - schedules
+      summary: Delete Schedule
+      description: Its jobs stay.
+      operationId: delete_schedule
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '204':
+          description: Successful Response
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/schedules/{id}/runs:
+    get:
+      tags:
+      - schedules
+      summary: List Runs
+      description: The schedule's history, newest first.
+      operationId: list_runs
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            pattern: ^[a-z]+_[0-9a-f]{26}$
+          - type: 'null'
+          title: Cursor
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          default: 100
+          title: Limit
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_Run_'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/schedules/{id}/run:
+    post:
+      tags:
+      - schedules
+      summary: Run Schedule
+      description: Run it now, even if it is paused. Its due times stay as they are.
+      operationId: run_schedule
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      - name: idempotency-key
+        in: header
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            minLength: 1
+            maxLength: 255
+          - type: 'null'
+          description: Repeat a request under the same key, within 7 days, to get the same answer.
+          title: Idempotency-Key
+        description: Repeat a request under the same key, within 7 days, to get the same answer.
+      responses:
+        '202':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/schedules/{id}/pause:
+    post:
+      tags:
+      - schedules
+      summary: Pause Schedule
+      operationId: pause_schedule
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Schedule'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/schedules/{id}/resume:
+    post:
+      tags:
+      - schedules
+      summary: Resume Schedule
+      description: Times that passed during the pause are not run.
+      operationId: resume_schedule
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Schedule'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/webhooks:
+    post:
+      tags:
+      - webhooks
+      summary: Create Webhook
+      description: The answer holds the signing secret, which no later one shows.
+      operationId: create_webhook
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: idempotency-key
+        in: header
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            minLength: 1
+            maxLength: 255
+          - type: 'null'
+          description: Repeat a request under the same key, within 7 days, to get the same answer.
+          title: Idempotency-Key
+        description: Repeat a request under the same key, within 7 days, to get the same answer.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/WebhookRequest'
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/NewWebhook'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '400':
+          description: Bad Request
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: Request Entity Too Large
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    get:
+      tags:
+      - webhooks
+      summary: List Webhooks
+      operationId: list_webhooks
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            pattern: ^[a-z]+_[0-9a-f]{26}$
+          - type: 'null'
+          title: Cursor
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          default: 100
+          title: Limit
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_Webhook_'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/webhooks/{id}:
+    get:
+      tags:
+      - webhooks
+      summary: Get Webhook
+      operationId: get_webhook
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Webhook'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - webhooks
+      summary: Delete Webhook
+      description: Its deliveries go with it.
+      operationId: delete_webhook
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '204':
+          description: Successful Response
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/webhooks/{id}/deliveries:
+    get:
+      tags:
+      - webhooks
+      summary: List Deliveries
+      description: Each message and every attempt to send it, newest first.
+      operationId: list_deliveries
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            pattern: ^[a-z]+_[0-9a-f]{26}$
+          - type: 'null'
+          title: Cursor
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          default: 100
+          title: Limit
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_Delivery_'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: Unauthorized
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: Not Found
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /healthz:
     get:
       tags:
@@ -1123,6 +2015,435 @@ paths:
                 $ref: '#/components/schemas/Problem'
 components:
   schemas:
+    Attempt:
+      properties:
+        at:
+          type: string
+          format: date-time
+          title: At
+        status:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Status
+          description: Of the receiver's answer. Only 2xx counts as delivered.
+        error:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Error
+      type: object
+      required:
+      - at
+      - status
+      - error
+      title: Attempt
+    AuditRequest:
+      properties:
+        sensitive:
+          items:
+            anyOf:
+            - $ref: '#/components/schemas/Sensitive'
+            - type: string
+          type: array
+          maxItems: 6
+          minItems: 1
+          title: Sensitive
+        intersections:
+          type: boolean
+          title: Intersections
+          description: Whether every combination of the sensitive columns is audited too.
+          default: true
+        limits:
+          $ref: '#/components/schemas/Limits'
+          default:
+            impact_ratio: 0.8
+        reference:
+          patternProperties:
+            ^[^\x00]*$:
+              anyOf:
+              - type: boolean
+              - type: integer
+              - type: number
+              - type: string
+                maxLength: 1000
+                pattern: ^[^\x00]*$
+          propertyNames:
+            maxLength: 1000
+          type: object
+          title: Reference
+          description: A value for some sensitive columns. By default the best-treated group is the reference.
+          default: {}
+        min_group_rows:
+          type: integer
+          maximum: 1000000000.0
+          minimum: 1.0
+          title: Min Group Rows
+          default: 30
+        window:
+          anyOf:
+          - $ref: '#/components/schemas/Window'
+          - type: 'null'
+        max_data_age:
+          anyOf:
+          - type: string
+          - type: number
+          - type: 'null'
+          title: Max Data Age
+          description: Of the newest date in the window, or else of the dataset's upload. Older data cannot
+            pass.
+        explain:
+          type: boolean
+          title: Explain
+          description: Whether a model that fails has its worst gap explained.
+          default: true
+        seed:
+          type: integer
+          exclusiveMaximum: 4294967296.0
+          minimum: 0.0
+          title: Seed
+          default: 0
+        decision_column:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: 'null'
+          title: Decision Column
+          description: Logged decisions, to audit in place of a model.
+        favorable:
+          anyOf:
+          - items:
+              anyOf:
+              - type: boolean
+              - type: integer
+              - type: number
+              - type: string
+                maxLength: 1000
+                pattern: ^[^\x00]*$
+            type: array
+            maxItems: 1000
+            minItems: 1
+          - type: 'null'
+          title: Favorable
+          description: 'With `decision_column`: the good decisions. By default 1, true or yes.'
+        label:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: 'null'
+          title: Label
+          description: 'With `decision_column`: true outcomes, if there are any, spelt as the decisions
+            are.'
+        weight_column:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: 'null'
+          title: Weight Column
+          description: With `decision_column`. A model's audit uses the model's.
+        kind:
+          type: string
+          const: audit
+          title: Kind
+        eval_dataset_id:
+          type: string
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          title: Eval Dataset Id
+          description: An id, `name@latest` or `name@3`.
+        model_id:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+            description: An id, `name@latest` or `name@3`.
+          - type: 'null'
+          title: Model Id
+        device:
+          type: string
+          enum:
+          - auto
+          - cpu
+          - cuda
+          title: Device
+          default: auto
+      additionalProperties: false
+      type: object
+      required:
+      - sensitive
+      - kind
+      - eval_dataset_id
+      title: AuditRequest
+      examples:
+      - eval_dataset_id: loans-test@latest
+        kind: audit
+        model_id: loans@latest
+        sensitive:
+        - sex
+        - column: age
+          cuts:
+          - 25
+          - 60
+    AuditResult:
+      properties:
+        verdict:
+          type: string
+          enum:
+          - pass
+          - fail
+          - insufficient_evidence
+          title: Verdict
+        summary:
+          type: string
+          title: Summary
+        not_assessed:
+          items:
+            type: string
+          type: array
+          title: Not Assessed
+        rows:
+          type: integer
+          title: Rows
+          description: With a decision, inside the window.
+        lowest_impact_ratio:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Lowest Impact Ratio
+        comparisons:
+          type: integer
+          title: Comparisons
+        accuracy:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Accuracy
+        groups:
+          items:
+            $ref: '#/components/schemas/AuditedGroup'
+          type: array
+          title: Groups
+        breakdowns:
+          items:
+            $ref: '#/components/schemas/Breakdown'
+          type: array
+          title: Breakdowns
+        explanation:
+          anyOf:
+          - $ref: '#/components/schemas/ExplainResult'
+          - type: 'null'
+          description: Of the worst gap, if a model failed.
+        since_last_run:
+          anyOf:
+          - $ref: '#/components/schemas/CauseChanges'
+          - type: 'null'
+        reproduction:
+          anyOf:
+          - $ref: '#/components/schemas/Reproduction'
+          - type: 'null'
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+        provenance:
+          additionalProperties: true
+          type: object
+          title: Provenance
+          default: {}
+      type: object
+      required:
+      - verdict
+      - summary
+      - not_assessed
+      - rows
+      - lowest_impact_ratio
+      - comparisons
+      - groups
+      - breakdowns
+      - warnings
+      title: AuditResult
+    AuditedGroup:
+      properties:
+        favorable_rate:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Favorable Rate
+        favorable_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Favorable Rate Interval
+        true_positive_rate:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: True Positive Rate
+        true_positive_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: True Positive Rate Interval
+        false_positive_rate:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: False Positive Rate
+        false_positive_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: False Positive Rate Interval
+        precision:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Precision
+        precision_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Precision Interval
+        group:
+          additionalProperties:
+            anyOf:
+            - type: boolean
+            - type: integer
+            - type: number
+            - type: string
+              maxLength: 1000
+              pattern: ^[^\x00]*$
+          type: object
+          title: Group
+        text:
+          type: string
+          title: Text
+        pattern:
+          items:
+            $ref: '#/components/schemas/Predicate'
+          type: array
+          title: Pattern
+        rows:
+          type: integer
+          title: Rows
+        assessed:
+          type: boolean
+          title: Assessed
+          description: False below `min_group_rows`.
+        is_reference:
+          type: boolean
+          title: Is Reference
+          default: false
+        impact_ratio:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Impact Ratio
+          description: The favourable rate over the reference group's.
+        impact_ratio_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - anyOf:
+              - type: number
+              - type: 'null'
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Impact Ratio Interval
+        gaps:
+          additionalProperties:
+            anyOf:
+            - $ref: '#/components/schemas/Gap'
+            - type: 'null'
+          propertyNames:
+            enum:
+            - statistical_parity
+            - equal_opportunity
+            - predictive_parity
+            - predictive_equality
+            - equalized_odds
+          type: object
+          title: Gaps
+          default: {}
+        undefined:
+          additionalProperties:
+            type: string
+          type: object
+          title: Undefined
+          default: {}
+        checks:
+          items:
+            $ref: '#/components/schemas/Check'
+          type: array
+          title: Checks
+          default: []
+        verdict:
+          anyOf:
+          - type: string
+            enum:
+            - pass
+            - fail
+            - insufficient_evidence
+          - type: 'null'
+          title: Verdict
+      type: object
+      required:
+      - group
+      - text
+      - pattern
+      - rows
+      - assessed
+      title: AuditedGroup
+      description: Intervals are 95%. A null has its cause in `undefined`.
+    Breakdown:
+      properties:
+        columns:
+          items:
+            type: string
+          type: array
+          title: Columns
+        unknown_rows:
+          type: integer
+          title: Unknown Rows
+          description: In no group, for lack of a value.
+        reference:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Reference
+      type: object
+      required:
+      - columns
+      - unknown_rows
+      - reference
+      title: Breakdown
+      description: The groups of one column, or of one intersection. They are compared with each other.
     Candidate:
       properties:
         pattern:
@@ -1151,6 +2472,30 @@ components:
       - support
       - search_responsibility
       title: Candidate
+    CauseChanges:
+      properties:
+        current:
+          items:
+            $ref: '#/components/schemas/Described'
+          type: array
+          title: Current
+        new:
+          items:
+            type: string
+          type: array
+          title: New
+        gone:
+          items:
+            type: string
+          type: array
+          title: Gone
+      type: object
+      required:
+      - current
+      - new
+      - gone
+      title: CauseChanges
+      description: Confirmed causes, against those of the schedule's last run that looked for any.
     Change:
       properties:
         column:
@@ -1181,6 +2526,59 @@ components:
       - column
       title: Change
       description: The same change to every row of a pattern. Give `set` or `shift`.
+    Check:
+      properties:
+        measure:
+          anyOf:
+          - type: string
+            const: impact_ratio
+          - type: string
+            enum:
+            - statistical_parity
+            - equal_opportunity
+            - predictive_parity
+            - predictive_equality
+            - equalized_odds
+          title: Measure
+        limit:
+          type: number
+          title: Limit
+        verdict:
+          type: string
+          enum:
+          - pass
+          - fail
+          - insufficient_evidence
+          title: Verdict
+        against:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Against
+          description: For a failure, the group that shows it most clearly.
+        value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Value
+        adjusted_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Adjusted Interval
+          description: Widened for the number of comparisons. A failure's lies wholly past the limit.
+      type: object
+      required:
+      - measure
+      - limit
+      - verdict
+      title: Check
+      description: One group against one limit.
     Cluster:
       properties:
         responsibility:
@@ -1269,6 +2667,7 @@ components:
           type: string
           enum:
           - numeric
+          - date
           - categorical
           - text
           title: Type
@@ -1319,6 +2718,12 @@ components:
           description: Of the uploaded file.
         spec:
           $ref: '#/components/schemas/TableSpec'
+        derived_from:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Derived From
+          description: The id of the dataset that a repair made this one from.
         rows:
           anyOf:
           - type: integer
@@ -1385,6 +2790,63 @@ components:
       required:
       - file
       title: DatasetUpload
+    Delivery:
+      properties:
+        id:
+          type: string
+          title: Id
+          description: Sent as `webhook-id`, the same on every attempt.
+        payload:
+          additionalProperties: true
+          type: object
+          title: Payload
+        state:
+          type: string
+          enum:
+          - pending
+          - delivered
+          - failed
+          title: State
+        attempts:
+          items:
+            $ref: '#/components/schemas/Attempt'
+          type: array
+          title: Attempts
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+      type: object
+      required:
+      - id
+      - payload
+      - state
+      - attempts
+      - created_at
+      title: Delivery
+    Described:
+      properties:
+        pattern:
+          items:
+            $ref: '#/components/schemas/Predicate'
+          type: array
+          title: Pattern
+        text:
+          type: string
+          title: Text
+        rows:
+          type: integer
+          title: Rows
+        support:
+          type: number
+          title: Support
+      type: object
+      required:
+      - pattern
+      - text
+      - rows
+      - support
+      title: Described
     ExplainRequest:
       properties:
         model_id:
@@ -1672,6 +3134,10 @@ components:
           - $ref: '#/components/schemas/Retrains'
           - type: 'null'
           description: Null if nothing was searched.
+        since_last_run:
+          anyOf:
+          - $ref: '#/components/schemas/CauseChanges'
+          - type: 'null'
       type: object
       required:
       - summary
@@ -1840,8 +3306,91 @@ components:
       - train_accuracy
       - warnings
       title: FitResult
+    Gap:
+      properties:
+        value:
+          type: number
+          title: Value
+        interval:
+          prefixItems:
+          - type: number
+          - type: number
+          type: array
+          maxItems: 2
+          minItems: 2
+          title: Interval
+        reference:
+          type: string
+          title: Reference
+      type: object
+      required:
+      - value
+      - interval
+      - reference
+      title: Gap
+      description: The reference group's rate minus this group's.
     GroupRates:
       properties:
+        favorable_rate:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Favorable Rate
+        favorable_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Favorable Rate Interval
+        true_positive_rate:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: True Positive Rate
+        true_positive_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: True Positive Rate Interval
+        false_positive_rate:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: False Positive Rate
+        false_positive_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: False Positive Rate Interval
+        precision:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Precision
+        precision_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Precision Interval
         name:
           type: string
           enum:
@@ -1858,34 +3407,13 @@ components:
         rows:
           type: integer
           title: Rows
-        favorable_rate:
-          anyOf:
-          - type: number
-          - type: 'null'
-          title: Favorable Rate
-        true_positive_rate:
-          anyOf:
-          - type: number
-          - type: 'null'
-          title: True Positive Rate
-        false_positive_rate:
-          anyOf:
-          - type: number
-          - type: 'null'
-          title: False Positive Rate
-        precision:
-          anyOf:
-          - type: number
-          - type: 'null'
-          title: Precision
       type: object
       required:
       - name
       - text
       - rows
       title: GroupRates
-      description: Rates on all evaluation rows, on the job's basis. A rate with no rows to rest on is
-        null.
+      description: On all evaluation rows, on the job's basis.
     Health:
       properties:
         status:
@@ -1907,6 +3435,8 @@ components:
           - fit
           - explain
           - suspects
+          - audit
+          - repair
           title: Kind
         state:
           type: string
@@ -1938,7 +3468,9 @@ components:
         result:
           anyOf:
           - $ref: '#/components/schemas/ExplainResult'
+          - $ref: '#/components/schemas/RepairResult'
           - $ref: '#/components/schemas/SuspectsResult'
+          - $ref: '#/components/schemas/AuditResult'
           - $ref: '#/components/schemas/FitResult'
           - $ref: '#/components/schemas/TableProfile'
           - type: 'null'
@@ -1959,6 +3491,17 @@ components:
             format: date-time
           - type: 'null'
           title: Finished At
+        schedule_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Schedule Id
+        due_at:
+          anyOf:
+          - type: string
+            format: date-time
+          - type: 'null'
+          title: Due At
       type: object
       required:
       - id
@@ -2063,6 +3606,55 @@ components:
       - outside
       title: LabelRate
       description: The share of favourable labels among one group's training rows. Null if it has none.
+    Limits:
+      properties:
+        impact_ratio:
+          anyOf:
+          - type: number
+            maximum: 1.0
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Impact Ratio
+          default: 0.8
+        statistical_parity:
+          anyOf:
+          - type: number
+            maximum: 1.0
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Statistical Parity
+        equal_opportunity:
+          anyOf:
+          - type: number
+            maximum: 1.0
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Equal Opportunity
+        predictive_parity:
+          anyOf:
+          - type: number
+            maximum: 1.0
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Predictive Parity
+        predictive_equality:
+          anyOf:
+          - type: number
+            maximum: 1.0
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Predictive Equality
+        equalized_odds:
+          anyOf:
+          - type: number
+            maximum: 1.0
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Equalized Odds
+      additionalProperties: false
+      type: object
+      title: Limits
+      description: The smallest impact ratio, and the largest gap in each metric. Null is no limit.
     Measured:
       properties:
         rows:
@@ -2467,6 +4059,42 @@ components:
       - file
       - spec
       title: ModelUpload
+    NewWebhook:
+      properties:
+        id:
+          type: string
+          title: Id
+        url:
+          type: string
+          title: Url
+        events:
+          items:
+            type: string
+            enum:
+            - job.succeeded
+            - job.failed
+            - job.cancelled
+            - audit.passed
+            - audit.failed
+            - audit.insufficient_evidence
+          type: array
+          title: Events
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+        secret:
+          type: string
+          title: Secret
+          description: For any Standard Webhooks library.
+      type: object
+      required:
+      - id
+      - url
+      - events
+      - created_at
+      - secret
+      title: NewWebhook
     Notice:
       properties:
         code:
@@ -2498,6 +4126,24 @@ components:
       - items
       - next_cursor
       title: Page[Dataset]
+    Page_Delivery_:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/Delivery'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Pass this as `cursor` for the next page. Null on the last.
+      type: object
+      required:
+      - items
+      - next_cursor
+      title: Page[Delivery]
     Page_Job_:
       properties:
         items:
@@ -2552,6 +4198,42 @@ components:
       - items
       - next_cursor
       title: Page[RowInfluence]
+    Page_Run_:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/Run'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Pass this as `cursor` for the next page. Null on the last.
+      type: object
+      required:
+      - items
+      - next_cursor
+      title: Page[Run]
+    Page_Schedule_:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/Schedule'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Pass this as `cursor` for the next page. Null on the last.
+      type: object
+      required:
+      - items
+      - next_cursor
+      title: Page[Schedule]
     Page_TrainingRow_:
       properties:
         items:
@@ -2570,6 +4252,46 @@ components:
       - items
       - next_cursor
       title: Page[TrainingRow]
+    Page_Webhook_:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/Webhook'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Pass this as `cursor` for the next page. Null on the last.
+      type: object
+      required:
+      - items
+      - next_cursor
+      title: Page[Webhook]
+    Plan:
+      properties:
+        steps:
+          items:
+            $ref: '#/components/schemas/Step'
+          type: array
+          title: Steps
+        weight_column:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Weight Column
+          description: Multiplied by the factors. A table that lacks it gets it, starting from 1.
+        spec:
+          $ref: '#/components/schemas/TableSpec'
+          description: How the columns that the steps name were read.
+      type: object
+      required:
+      - steps
+      - weight_column
+      - spec
+      title: Plan
     Predicate:
       properties:
         column:
@@ -2665,6 +4387,385 @@ components:
         status: 422
         title: Unprocessable Content
         type: about:blank
+    RepairRequest:
+      properties:
+        model_id:
+          type: string
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          title: Model Id
+          description: An id, `name@latest` or `name@3`.
+        eval_dataset_id:
+          type: string
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          title: Eval Dataset Id
+          description: An id, `name@latest` or `name@3`.
+        device:
+          type: string
+          enum:
+          - auto
+          - cpu
+          - cuda
+          title: Device
+          default: auto
+        privileged:
+          items:
+            $ref: '#/components/schemas/Predicate'
+          type: array
+          maxItems: 32
+          minItems: 1
+          title: Privileged
+        protected:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/Predicate'
+            type: array
+            maxItems: 32
+            minItems: 1
+          - type: 'null'
+          title: Protected
+          description: By default every other row whose group is known.
+        metric:
+          type: string
+          enum:
+          - statistical_parity
+          - equal_opportunity
+          - predictive_parity
+          - predictive_equality
+          - equalized_odds
+          title: Metric
+          default: statistical_parity
+        basis:
+          type: string
+          enum:
+          - decision
+          - probability
+          title: Basis
+          default: decision
+        holdout:
+          type: number
+          maximum: 0.9
+          minimum: 0.0
+          title: Holdout
+          description: The share of evaluation rows that the search never sees and that effects are measured
+            on.
+          default: 0.5
+        seed:
+          type: integer
+          exclusiveMaximum: 4294967296.0
+          minimum: 0.0
+          title: Seed
+          default: 0
+        target_gap:
+          type: number
+          maximum: 1.0
+          minimum: 0.0
+          title: Target Gap
+          description: The size of gap that is good enough.
+          default: 0.05
+        max_accuracy_drop:
+          type: number
+          maximum: 1.0
+          minimum: 0.0
+          title: Max Accuracy Drop
+          description: For the whole plan, on all kinds of evaluation rows.
+          default: 0.02
+        actions:
+          items:
+            type: string
+            enum:
+            - reweight
+            - remove
+            - relabel
+            - update
+          type: array
+          maxItems: 4
+          minItems: 1
+          title: Actions
+          default:
+          - reweight
+          - remove
+        max_steps:
+          type: integer
+          maximum: 20.0
+          minimum: 1.0
+          title: Max Steps
+          default: 5
+        max_rows:
+          anyOf:
+          - type: number
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Max Rows
+          description: 'The most training rows to touch: a count, or a share if it is below 1.'
+        max_predicates:
+          type: integer
+          maximum: 8.0
+          minimum: 1.0
+          title: Max Predicates
+          default: 4
+        min_support:
+          type: number
+          maximum: 1.0
+          minimum: 0.0
+          title: Min Support
+          default: 0.01
+        pattern_columns:
+          anyOf:
+          - items:
+              type: string
+              maxLength: 1000
+              pattern: ^[^\x00]*$
+            type: array
+            maxItems: 2000
+            minItems: 1
+          - type: 'null'
+          title: Pattern Columns
+          description: What patterns may test. By default every readable column and the label.
+        mutable:
+          anyOf:
+          - items:
+              type: string
+              maxLength: 1000
+              pattern: ^[^\x00]*$
+            type: array
+            maxItems: 2000
+            minItems: 1
+          - type: 'null'
+          title: Mutable
+          description: What `update` may change. By default every feature that does not define the groups.
+        kind:
+          type: string
+          const: repair
+          title: Kind
+        name:
+          anyOf:
+          - type: string
+            maxLength: 200
+            minLength: 1
+            pattern: ^[^@/\x00-\x1f]+$
+          - type: 'null'
+          title: Name
+          description: Of the repaired dataset. By default the training data's name and `-repaired`.
+      additionalProperties: false
+      type: object
+      required:
+      - model_id
+      - eval_dataset_id
+      - privileged
+      - kind
+      title: RepairRequest
+      examples:
+      - eval_dataset_id: loans-test@latest
+        kind: repair
+        model_id: loans@latest
+        privileged:
+        - column: sex
+          op: '='
+          value: Male
+        target_gap: 0.05
+    RepairResult:
+      properties:
+        summary:
+          type: string
+          title: Summary
+        metric:
+          type: string
+          enum:
+          - statistical_parity
+          - equal_opportunity
+          - predictive_parity
+          - predictive_equality
+          - equalized_odds
+          title: Metric
+        basis:
+          type: string
+          enum:
+          - decision
+          - probability
+          title: Basis
+        gap:
+          type: number
+          title: Gap
+          description: The metric for the privileged group minus that for the protected group, on all
+            rows.
+        gap_interval:
+          prefixItems:
+          - type: number
+          - type: number
+          type: array
+          maxItems: 2
+          minItems: 2
+          title: Gap Interval
+        gap_exceeds_noise:
+          type: boolean
+          title: Gap Exceeds Noise
+          description: Whether the gap is beyond what sampling the evaluation and training rows could
+            cause.
+        retraining_noise:
+          type: number
+          title: Retraining Noise
+          description: The share of the gap that random training alone can move. Effects count beyond
+            this.
+          default: 0
+        reproduction:
+          anyOf:
+          - $ref: '#/components/schemas/Reproduction'
+          - type: 'null'
+          description: Null for a built-in model.
+        accuracy:
+          type: number
+          title: Accuracy
+        groups:
+          items:
+            $ref: '#/components/schemas/GroupRates'
+          type: array
+          title: Groups
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+        provenance:
+          additionalProperties: true
+          type: object
+          title: Provenance
+          default: {}
+        target_gap:
+          type: number
+          title: Target Gap
+        target_reached:
+          type: boolean
+          title: Target Reached
+          description: On either part of the evaluation rows, and `gap_after_interval` does not rule it
+            out.
+        gap_after:
+          type: number
+          title: Gap After
+          description: '`gap` plus its change on the held-out rows.'
+        gap_after_interval:
+          prefixItems:
+          - type: number
+          - type: number
+          type: array
+          maxItems: 2
+          minItems: 2
+          title: Gap After Interval
+        confirmed:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Confirmed
+          description: 'The held-out rows show that the gap shrinks. Null with `holdout: 0`.'
+        measured:
+          $ref: '#/components/schemas/Measured'
+        before:
+          $ref: '#/components/schemas/Standing'
+        steps:
+          items:
+            $ref: '#/components/schemas/RepairStep'
+          type: array
+          title: Steps
+        rows_touched:
+          type: integer
+          title: Rows Touched
+        plan:
+          $ref: '#/components/schemas/Plan'
+        weight_column:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Weight Column
+          description: Of the repaired dataset. Fit with it as `sample_weight`.
+        repaired_dataset_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Repaired Dataset Id
+          description: Null if the plan has no steps.
+      type: object
+      required:
+      - summary
+      - metric
+      - basis
+      - gap
+      - gap_interval
+      - gap_exceeds_noise
+      - accuracy
+      - groups
+      - warnings
+      - target_gap
+      - target_reached
+      - gap_after
+      - gap_after_interval
+      - confirmed
+      - measured
+      - before
+      - steps
+      - rows_touched
+      - plan
+      - weight_column
+      title: RepairResult
+    RepairStep:
+      properties:
+        action:
+          type: string
+          enum:
+          - reweight
+          - remove
+          - relabel
+          - update
+          title: Action
+        pattern:
+          items:
+            $ref: '#/components/schemas/Predicate'
+          type: array
+          maxItems: 32
+          minItems: 1
+          title: Pattern
+          description: Tested on the table as the steps before it left it.
+        factor:
+          anyOf:
+          - type: number
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Factor
+          description: '`reweight` multiplies the rows'' weights by this.'
+        changes:
+          items:
+            $ref: '#/components/schemas/Change'
+          type: array
+          title: Changes
+          description: For `relabel` and `update`.
+          default: []
+        text:
+          type: string
+          title: Text
+        rows:
+          type: integer
+          title: Rows
+        support:
+          type: number
+          title: Support
+        is_cause:
+          type: boolean
+          title: Is Cause
+          description: The labels of these rows stand out from those of like rows. Otherwise it only corrects.
+        after:
+          $ref: '#/components/schemas/Standing'
+          description: With this step and all before it.
+      additionalProperties: false
+      type: object
+      required:
+      - action
+      - pattern
+      - text
+      - rows
+      - support
+      - is_cause
+      - after
+      title: RepairStep
     Reproduction:
       properties:
         match:
@@ -2725,6 +4826,214 @@ components:
       - row
       - influence
       title: RowInfluence
+    Run:
+      properties:
+        job_id:
+          type: string
+          title: Job Id
+        state:
+          type: string
+          enum:
+          - queued
+          - running
+          - succeeded
+          - failed
+          - cancelled
+          title: State
+        due_at:
+          anyOf:
+          - type: string
+            format: date-time
+          - type: 'null'
+          title: Due At
+          description: Null for a run that someone asked for.
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+        error:
+          anyOf:
+          - $ref: '#/components/schemas/Failure'
+          - type: 'null'
+        summary:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Summary
+        verdict:
+          anyOf:
+          - type: string
+            enum:
+            - pass
+            - fail
+            - insufficient_evidence
+          - type: 'null'
+          title: Verdict
+        lowest_impact_ratio:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Lowest Impact Ratio
+        gap:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Gap
+        causes:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Causes
+          description: Null if this run did not look for any.
+        new_causes:
+          items:
+            type: string
+          type: array
+          title: New Causes
+        gone_causes:
+          items:
+            type: string
+          type: array
+          title: Gone Causes
+      type: object
+      required:
+      - job_id
+      - state
+      - due_at
+      - created_at
+      - error
+      - causes
+      - new_causes
+      - gone_causes
+      title: Run
+      description: One job of a schedule, with the figures that show a trend.
+    Schedule:
+      properties:
+        id:
+          type: string
+          title: Id
+        name:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Name
+        cron:
+          type: string
+          title: Cron
+        timezone:
+          type: string
+          title: Timezone
+        job:
+          additionalProperties: true
+          type: object
+          title: Job
+        state:
+          type: string
+          enum:
+          - active
+          - paused
+          title: State
+        next_due_at:
+          anyOf:
+          - type: string
+            format: date-time
+          - type: 'null'
+          title: Next Due At
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+      type: object
+      required:
+      - id
+      - name
+      - cron
+      - timezone
+      - job
+      - state
+      - next_due_at
+      - created_at
+      title: Schedule
+    ScheduleRequest:
+      properties:
+        cron:
+          type: string
+          maxLength: 200
+          pattern: ^[^\x00]*$
+          title: Cron
+          description: Minute, hour, day, month and weekday.
+        timezone:
+          type: string
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          title: Timezone
+          description: Such as `Europe/Berlin`.
+          default: UTC
+        job:
+          oneOf:
+          - $ref: '#/components/schemas/ExplainRequest'
+          - $ref: '#/components/schemas/RepairRequest'
+          - $ref: '#/components/schemas/SuspectsRequest'
+          - $ref: '#/components/schemas/AuditRequest'
+          title: Job
+          discriminator:
+            propertyName: kind
+            mapping:
+              audit: '#/components/schemas/AuditRequest'
+              explain: '#/components/schemas/ExplainRequest'
+              repair: '#/components/schemas/RepairRequest'
+              suspects: '#/components/schemas/SuspectsRequest'
+        name:
+          anyOf:
+          - type: string
+            maxLength: 200
+            minLength: 1
+            pattern: ^[^@/\x00-\x1f]+$
+          - type: 'null'
+          title: Name
+      additionalProperties: false
+      type: object
+      required:
+      - cron
+      - job
+      title: ScheduleRequest
+      examples:
+      - cron: 0 6 * * 1
+        job:
+          eval_dataset_id: loans-test@latest
+          kind: audit
+          model_id: loans@latest
+          sensitive:
+          - sex
+          - column: age
+            cuts:
+            - 25
+            - 60
+        timezone: Europe/Berlin
+    Sensitive:
+      properties:
+        column:
+          type: string
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          title: Column
+        cuts:
+          anyOf:
+          - items:
+              type: number
+            type: array
+            maxItems: 100
+            minItems: 1
+          - type: 'null'
+          title: Cuts
+          description: For a number. `[25, 45]` makes the groups `< 25`, `25 to < 45` and `>= 45`.
+      additionalProperties: false
+      type: object
+      required:
+      - column
+      title: Sensitive
     Skipped:
       properties:
         pattern:
@@ -2763,6 +5072,90 @@ components:
       - support
       - reason
       title: Skipped
+    Standing:
+      properties:
+        gap:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Gap
+        accuracy:
+          type: number
+          title: Accuracy
+        rates:
+          additionalProperties:
+            additionalProperties:
+              anyOf:
+              - type: number
+              - type: 'null'
+            type: object
+          propertyNames:
+            enum:
+            - privileged
+            - protected
+          type: object
+          title: Rates
+          description: Each group's own rates. A gap also closes when the better-off group merely loses.
+        gaps:
+          additionalProperties:
+            anyOf:
+            - type: number
+            - type: 'null'
+          propertyNames:
+            enum:
+            - statistical_parity
+            - equal_opportunity
+            - predictive_parity
+            - predictive_equality
+            - equalized_odds
+          type: object
+          title: Gaps
+      type: object
+      required:
+      - gap
+      - accuracy
+      - rates
+      - gaps
+      title: Standing
+      description: 'A retrained model on the held-out rows, or on all evaluation rows with `holdout: 0`.'
+    Step:
+      properties:
+        action:
+          type: string
+          enum:
+          - reweight
+          - remove
+          - relabel
+          - update
+          title: Action
+        pattern:
+          items:
+            $ref: '#/components/schemas/Predicate'
+          type: array
+          maxItems: 32
+          minItems: 1
+          title: Pattern
+          description: Tested on the table as the steps before it left it.
+        factor:
+          anyOf:
+          - type: number
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Factor
+          description: '`reweight` multiplies the rows'' weights by this.'
+        changes:
+          items:
+            $ref: '#/components/schemas/Change'
+          type: array
+          title: Changes
+          description: For `relabel` and `update`.
+          default: []
+      additionalProperties: false
+      type: object
+      required:
+      - action
+      - pattern
+      title: Step
     SuspectsRequest:
       properties:
         model_id:
@@ -2984,6 +5377,7 @@ components:
               type: string
               enum:
               - numeric
+              - date
               - categorical
               - text
           propertyNames:
@@ -3056,6 +5450,10 @@ components:
             - type: integer
             - type: number
             - type: string
+            - type: string
+              format: date-time
+            - type: string
+              format: date
             - type: 'null'
           type: object
           title: Values
@@ -3111,6 +5509,67 @@ components:
       - estimate
       title: Update
       description: A retrain with the pattern's rows changed and not removed.
+    Webhook:
+      properties:
+        id:
+          type: string
+          title: Id
+        url:
+          type: string
+          title: Url
+        events:
+          items:
+            type: string
+            enum:
+            - job.succeeded
+            - job.failed
+            - job.cancelled
+            - audit.passed
+            - audit.failed
+            - audit.insufficient_evidence
+          type: array
+          title: Events
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+      type: object
+      required:
+      - id
+      - url
+      - events
+      - created_at
+      title: Webhook
+    WebhookRequest:
+      properties:
+        url:
+          type: string
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          title: Url
+        events:
+          items:
+            type: string
+            enum:
+            - job.succeeded
+            - job.failed
+            - job.cancelled
+            - audit.passed
+            - audit.failed
+            - audit.insufficient_evidence
+          type: array
+          minItems: 1
+          title: Events
+      additionalProperties: false
+      type: object
+      required:
+      - url
+      - events
+      title: WebhookRequest
+      examples:
+      - events:
+        - audit.failed
+        url: https://example.com/hook
     WhatIf:
       properties:
         pattern:
@@ -3133,6 +5592,41 @@ components:
       - pattern
       title: WhatIf
       description: A pattern to evaluate, and optionally a change to its rows.
+    Window:
+      properties:
+        column:
+          type: string
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          title: Column
+        last:
+          anyOf:
+          - type: string
+          - type: number
+          - type: 'null'
+          title: Last
+          description: Such as `30d`, counted back from the job's submission.
+        start:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: 'null'
+          title: Start
+        end:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: 'null'
+          title: End
+          description: The first date or time that is left out.
+      additionalProperties: false
+      type: object
+      required:
+      - column
+      title: Window
+      description: The rows to audit, by a date column. Give `last`, or `start` and `end`.
   securitySchemes:
     HTTPBearer:
       type: http

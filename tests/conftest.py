@@ -1,5 +1,6 @@
 import os
 
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # Tests that call the engine in this process get the threading that its own process has.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from benchmarks import public_data
 from tests.support.deployments import Deployment, postgres_database, redis_server
+from tests.support.receiver import Receiver
 from tests.support.requirements import require
 
 settings.register_profile(
@@ -31,7 +33,9 @@ def datasets():
 @pytest.fixture(scope="session", params=["sqlite", "postgres"])
 def deployment(request, tmp_path_factory):
     """A real `unskew serve`, alone or with Postgres, Redis and a Celery worker."""
-    with Deployment(tmp_path_factory.mktemp(request.param)) as running:
+    with Deployment(
+        tmp_path_factory.mktemp(request.param), webhook_networks="127.0.0.1/32"
+    ) as running:
         if request.param == "postgres":
             running.use(postgres_database(), redis_server())
             running.start_worker()
@@ -44,3 +48,9 @@ def api(deployment):
     """HTTP access to a new, empty project."""
     with deployment.new_project() as project:
         yield project
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as listening:
+        yield listening

@@ -42,11 +42,7 @@ class EvaluationSet:
 
     @classmethod
     def of(cls, table: Table, training: TrainingSet, options: GapOptions) -> Self:
-        with blaming("eval_dataset_id"):
-            table = _with_training_types(table, training)
-            outcome = _outcomes(table[training.label], training)
-            weight_name = training.recipe.weight_column
-            weights = row_weights(table.find(weight_name) if weight_name else None, table.rows)
+        table, outcome, weights = labelled_rows(table, training)
         group = groups_of(table, options)
         evaluation = cls(table, group, outcome, weights, _hold_out(group, outcome, options))
         evaluation._require_rows_for(options, field=None)
@@ -76,34 +72,18 @@ class EvaluationSet:
         return replace(self, weights=self.weights / chance).take(chosen)
 
     def notices(self, training: TrainingSet) -> list[Notice]:
-        unseen = {
-            name: count
-            for name in training.features
-            if not (column := self.table[name]).is_numeric
-            and (count := np.sum(column.codes_in(training.table[name]) == UNSEEN))
-        }
-        absent = [name for name in training.readable if not self.table.find(name)]
-        weight = training.recipe.weight_column
-        unknown, unlabelled = np.sum(self.group == UNKNOWN), np.sum(self.outcome == UNLABELLED)
+        absent = [name for name in training.pattern_columns if not self.table.find(name)]
+        unknown = np.sum(self.group == UNKNOWN)
         messages = {
             "unknown_group": unknown
             and f"{unknown:,} evaluation rows lack a value that defines the groups and are in "
             "neither.",
-            "evaluation_rows_without_label": unlabelled
-            and f"{unlabelled:,} evaluation rows have no label. They count in the favourable "
-            "rate only.",
-            "unseen_categories": unseen
-            and "Evaluation rows with a category that training lacks: "
-            + ", ".join(f"{count:,} in {quoted(name)}" for name, count in unseen.items())
-            + ".",
-            "evaluation_unweighted": weight
-            and not self.table.find(weight)
-            and f"The evaluation data has no column {quoted(weight)}, so its rows count equally.",
             "columns_absent": absent
             and f"The evaluation data lacks {listing(absent)}. For patterns on these columns, "
             "the accuracy limit applies to all rows.",
         }
-        return [Notice(code=code, message=text) for code, text in messages.items() if text]
+        own = [Notice(code=code, message=text) for code, text in messages.items() if text]
+        return own + table_notices(self.table, self.outcome, training)
 
     def _require_rows_for(self, options: GapOptions, field: str | None) -> None:
         """Each rate in the metric needs rows to rest on, in both groups."""
@@ -125,6 +105,40 @@ class EvaluationSet:
                 )
         if not self.weights[self.outcome != UNLABELLED].any():
             raise InputError("The evaluation data has too few labelled rows.", "eval_dataset_id")
+
+
+def labelled_rows(
+    table: Table, training: TrainingSet, *, needs_label: bool = True
+) -> tuple[Table, Ints, Floats]:
+    """The table with the training data's types, and each row's outcome and weight."""
+    with blaming("eval_dataset_id"):
+        table = _with_training_types(table, training, needs_label)
+        label, weight = table.find(training.label), training.recipe.weight_column
+        outcome = _outcomes(label, training) if label else np.full(table.rows, UNLABELLED)
+        return table, outcome, row_weights(table.find(weight) if weight else None, table.rows)
+
+
+def table_notices(table: Table, outcome: Ints, training: TrainingSet) -> list[Notice]:
+    unseen = {
+        name: count
+        for name in training.features
+        if not (column := table[name]).is_numeric
+        and (count := np.sum(column.codes_in(training.table[name]) == UNSEEN))
+    }
+    weight, unlabelled = training.recipe.weight_column, np.sum(outcome == UNLABELLED)
+    messages = {
+        "evaluation_rows_without_label": unlabelled
+        and f"{unlabelled:,} evaluation rows have no label. They count in the favourable "
+        "rate only.",
+        "unseen_categories": unseen
+        and "Evaluation rows with a category that training lacks: "
+        + ", ".join(f"{count:,} in {quoted(name)}" for name, count in unseen.items())
+        + ".",
+        "evaluation_unweighted": weight
+        and not table.find(weight)
+        and f"The evaluation data has no column {quoted(weight)}, so its rows count equally.",
+    }
+    return [Notice(code=code, message=text) for code, text in messages.items() if text]
 
 
 def groups_of(table: Table, options: GapOptions) -> Ints:
@@ -180,8 +194,8 @@ def _is_known(definition: list[Predicate], table: Table) -> Mask:
     return covers(compared, table)
 
 
-def _with_training_types(table: Table, training: TrainingSet) -> Table:
-    needed = [*training.features, training.label]
+def _with_training_types(table: Table, training: TrainingSet, needs_label: bool) -> Table:
+    needed = training.features + [training.label] * needs_label
     if absent := [name for name in needed if not table.find(name)]:
         raise InputError(
             f"The evaluation data lacks {listing(absent)}, which the model needs. "
@@ -195,6 +209,8 @@ def _with_training_types(table: Table, training: TrainingSet) -> Table:
 
 
 def _outcomes(label: Column, training: TrainingSet) -> Ints:
+    if label.missing.all():
+        return np.full(len(label.values), UNLABELLED)
     trained = training.table[training.label].distinct_values()
     known = {key_of(value) for value in trained}
     favorable = {key_of(value) for value in training.recipe.favorable}

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-ColumnType = Literal["numeric", "categorical", "text"]
+ColumnType = Literal["numeric", "date", "categorical", "text"]
 DecimalMark = Literal[".", ","]
 Metric = Literal[
     "statistical_parity",

@@ -49,17 +49,26 @@ class FitResult(Result):
     provenance: dict[str, Any] = {}
 
 
-class GroupRates(Result):
-    """Rates on all evaluation rows, on the job's basis. A rate with no rows to rest on is null."""
+class Rates(Result):
+    """With 95% intervals. A rate with no rows to rest on is null."""
+
+    favorable_rate: float | None = None
+    favorable_rate_interval: Interval | None = None
+    true_positive_rate: float | None = None
+    true_positive_rate_interval: Interval | None = None
+    false_positive_rate: float | None = None
+    false_positive_rate_interval: Interval | None = None
+    precision: float | None = None
+    precision_interval: Interval | None = None
+
+
+class GroupRates(Rates):
+    """On all evaluation rows, on the job's basis."""
 
     name: Literal["privileged", "protected", "unknown", "other"]
     """`unknown` rows lack a value that defines the groups. `other` rows are in neither group."""
     text: str
     rows: int
-    favorable_rate: float | None = None
-    true_positive_rate: float | None = None
-    false_positive_rate: float | None = None
-    precision: float | None = None
 
 
 class Measured(Result):
@@ -161,6 +170,14 @@ class GapResult(Result):
     provenance: dict[str, Any] = {}
 
 
+class CauseChanges(Result):
+    """Confirmed causes, against those of the schedule's last run that looked for any."""
+
+    current: list[Described]
+    new: list[str]
+    gone: list[str]
+
+
 class ExplainResult(GapResult):
     explanations: list[Explanation]
     joint_responsibility: float | None
@@ -170,6 +187,7 @@ class ExplainResult(GapResult):
     """False when a work budget stopped the search before it had seen every pattern."""
     retrains: Retrains | None = None
     """Null if nothing was searched."""
+    since_last_run: CauseChanges | None = None
 
 
 class Cluster(Effect):

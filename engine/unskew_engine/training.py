@@ -89,11 +89,16 @@ class TrainingSet:
         chosen = np.random.default_rng(seed).random(self.table.rows) < rows / self.table.rows
         for members in (self.favorable, ~self.favorable):
             chosen[np.argmax(members * self.weights)] = True
+        return self.reweighted(chosen / chosen.mean())
+
+    def reweighted(self, factors: Floats) -> Self:
+        """Rows whose factor is 0 are removed."""
+        kept = factors > 0
         return replace(
             self,
-            table=self.table.take(chosen),
-            favorable=self.favorable[chosen],
-            weights=self.weights[chosen] / chosen.mean(),
+            table=self.table if kept.all() else self.table.take(kept),
+            favorable=self.favorable[kept],
+            weights=(self.weights * factors)[kept],
         )
 
     def with_table(self, table: Table) -> Self:
@@ -101,10 +106,10 @@ class TrainingSet:
         favorable = is_in(table[self.label], self.recipe.favorable)
         return replace(self, table=table, favorable=favorable)
 
-    def remaining_weights(self, removed: Mask) -> Floats:
-        """For each row of `removed`, a column with the distinct rows' weights after it."""
+    def remaining_weights(self, factors: Floats | Mask) -> Floats:
+        """For each row of `factors`, a column with the distinct rows' weights after it."""
         index = self.distinct.index
-        return np.stack([np.bincount(index, self.weights * ~mask) for mask in removed], axis=1)
+        return np.stack([np.bincount(index, self.weights * each) for each in factors], axis=1)
 
     def keeps_both_classes(self, removed: Mask) -> bool:
         remaining = self.favorable[~removed & (self.weights > 0)]
@@ -146,7 +151,7 @@ class TrainingSet:
 def row_weights(column: Column | None, rows: int) -> Floats:
     if column is None:
         return np.ones(rows)
-    if not column.is_numeric:
+    if column.type != "numeric":
         raise InputError(f"Weight column {quoted(column.name)} must hold numbers.")
     if (bad := ~((column.values >= 0) & (column.values <= 1e12))).any():
         raise InputError(

@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from unskew.client import Client, UnskewError
+    from unskew.client import Client
+    from unskew.connection import UnskewError
+    from unskew.frames import apply_plan
 
-__all__ = ["Client", "UnskewError"]
+__all__ = ["Client", "UnskewError", "apply_plan"]
 
 
 def __getattr__(name: str) -> Any:

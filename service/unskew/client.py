@@ -2,74 +2,57 @@
 
 import io
 import json
-import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
-import httpx
 import pandas as pd
-from pydantic_core import to_json
 
 from unskew.conditions import Conditions, as_predicates, as_what_if
+from unskew.connection import Connection, UnskewError, as_json
 from unskew.exporting import export
+from unskew.frames import apply_plan, coded_categories, to_parquet
+from unskew_engine.audit.results import AuditResult
 from unskew_engine.options import Scalar
+from unskew_engine.repair.options import Plan
+from unskew_engine.repair.results import RepairResult
 from unskew_engine.results import ExplainResult, GapResult, SuspectsResult
-from unskew_service.schemas import Dataset, Failure, Job, Model, Problem
-from unskew_store.settings import Settings
-
-DEFAULT_URL = "http://127.0.0.1:8000"
-LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
+from unskew_service.schemas import (
+    Dataset,
+    Delivery,
+    Event,
+    Failure,
+    Job,
+    Model,
+    NewWebhook,
+    Run,
+    Schedule,
+    Webhook,
+)
 
 Data = pd.DataFrame | Path | Dataset | str
 """A table to upload, or a registered dataset, its id or `name@latest`."""
 Favorable = Scalar | Sequence[Scalar]
+Resource = Dataset | Model | Job | Schedule | Webhook
+Finished = Job | GapResult | AuditResult | str
+"""A job, its id, or its result."""
+Found = TypeVar("Found")
 OnProgress = Callable[[Job], None]
 
 
-class UnskewError(Exception):
-    """A refused request, a failed job or an unreachable service."""
-
-    def __init__(self, failure: Failure) -> None:
-        super().__init__(failure.detail)
-        self.code = failure.code
-        self.field = failure.field
-        self.status = failure.status if isinstance(failure, Problem) else None
-
-
-class Client:
+class Client(Connection):
     """By default uses `UNSKEW_URL` and `UNSKEW_API_KEY`, or the local service and its key."""
-
-    def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
-        self.url = url or os.environ.get("UNSKEW_URL") or DEFAULT_URL
-        is_local = httpx.URL(self.url).host in LOOPBACK_HOSTS
-        key = api_key or os.environ.get("UNSKEW_API_KEY")
-        # The local key is never sent to another machine, nor through a proxy.
-        if not key and is_local and (file := Settings().local_key_file).exists():
-            key = file.read_text()
-        self._http = httpx.Client(
-            base_url=f"{self.url.rstrip('/')}/v1",
-            headers={"Authorization": f"Bearer {key.strip()}"} if key else {},
-            timeout=httpx.Timeout(600, connect=10),
-            trust_env=not is_local,
-        )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._http.close()
 
     def upload(
         self, data: pd.DataFrame | Path | str, name: str | None = None, **spec: Any
     ) -> Dataset:
         """Register a DataFrame or a file. Keywords are fields of the spec, such as `types`."""
         if isinstance(data, pd.DataFrame):
-            spec["types"] = _coded_categories(data) | spec.get("types", {})
+            spec["types"] = coded_categories(data) | spec.get("types", {})
         form = {"spec": json.dumps(spec)} | ({"name": name} if name else {})
         filename = "dataset" if isinstance(data, pd.DataFrame) else Path(data).name
-        with _open(data) as file:
+        with to_parquet(data) if isinstance(data, pd.DataFrame) else Path(data).open("rb") as file:
             answer = self._send("POST", "datasets", data=form, files={"file": (filename, file)})
         dataset = Dataset(**answer.json())
         if dataset.job_id:
@@ -82,6 +65,15 @@ class Client:
         content = self._send("GET", path, params={"format": "parquet"}).content
         return pd.read_parquet(io.BytesIO(content))
 
+    def save(self, dataset: Dataset | str, path: Path | str) -> None:
+        """Write the typed table to a file: Parquet if its name ends that way, or else CSV."""
+        params = {"format": "parquet" if Path(path).suffix.lower() == ".parquet" else "csv"}
+        with (
+            self._stream("GET", f"{_path('datasets', dataset)}/content", params=params) as response,
+            Path(path).open("wb") as file,
+        ):
+            file.writelines(response.iter_bytes())
+
     def create_model(self, train: Data, label: str, favorable: Favorable, **options: Any) -> Model:
         """Start a fit. Jobs about the model wait for it, so the caller need not."""
         return Model(**self._post("models", self._target(train, label, favorable) | options))
@@ -93,23 +85,20 @@ class Client:
         content, params = export(model, options.pop("params", {}))
         spec = self._target(train, label, favorable) | options | {"params": params}
         filename = Path(model).name if isinstance(model, str | Path) else type(model).__name__
-        form, files = {"spec": _json(spec).decode()}, {"file": (filename, content)}
+        form, files = {"spec": as_json(spec).decode()}, {"file": (filename, content)}
         return Model(**self._send("POST", "models/import", data=form, files=files).json())
 
     def submit(
-        self, kind: str, model: Model | str, test: Data, privileged: Conditions, **options: Any
+        self,
+        kind: str,
+        model: Model | str | None,
+        test: Data,
+        privileged: Conditions | None = None,
+        **options: Any,
     ) -> Job:
-        if protected := options.get("protected"):
-            options["protected"] = as_predicates(protected)
-        if patterns := options.get("patterns"):
-            options["patterns"] = [as_what_if(pattern) for pattern in patterns]
-        request = {
-            "kind": kind,
-            "privileged": as_predicates(privileged),
-            "model_id": model.id if isinstance(model, Model) else model,
-            "eval_dataset_id": self._id_of(test),
-        }
-        return Job(**self._post("jobs", request | options))
+        return Job(
+            **self._post("jobs", self._job(kind, model, test, privileged=privileged, **options))
+        )
 
     def wait(self, job: Job | str, on_progress: OnProgress | None = None) -> Job:
         """The job once it has succeeded. Raises if it fails or is cancelled."""
@@ -127,25 +116,88 @@ class Client:
         self, model: Model | str, test: Data, privileged: Conditions, **options: Any
     ) -> ExplainResult:
         """Submit an `explain` job and wait for its result."""
-        result = self.wait(self.submit("explain", model, test, privileged, **options)).result
-        assert isinstance(result, ExplainResult)
-        return result
+        return self._result(
+            ExplainResult, self.submit("explain", model, test, privileged, **options)
+        )
 
     def suspects(
         self, model: Model | str, test: Data, privileged: Conditions, **options: Any
     ) -> SuspectsResult:
         """Submit a `suspects` job and wait for its result."""
-        result = self.wait(self.submit("suspects", model, test, privileged, **options)).result
-        assert isinstance(result, SuspectsResult)
-        return result
+        return self._result(
+            SuspectsResult, self.submit("suspects", model, test, privileged, **options)
+        )
 
-    def rows(self, job: Job | GapResult | str, explanation_id: str) -> pd.DataFrame:
+    def audit(
+        self, model: Model | str | None, test: Data, sensitive: Sequence[Any], **options: Any
+    ) -> AuditResult:
+        """Submit an `audit` job and wait. For logged decisions, pass None and `decision_column`."""
+        job = self.submit("audit", model, test, sensitive=sensitive, **options)
+        return self._result(AuditResult, job)
+
+    def repair(
+        self, model: Model | str, test: Data, privileged: Conditions, **options: Any
+    ) -> RepairResult:
+        """Submit a `repair` job and wait for its result."""
+        return self._result(RepairResult, self.submit("repair", model, test, privileged, **options))
+
+    def plan(self, job: Finished) -> Plan:
+        return Plan(**self._get(f"{_path('jobs', job)}/plan"))
+
+    apply_plan = staticmethod(apply_plan)
+
+    def events(self, job: Job | str) -> Iterator[dict[str, Any]]:
+        """Each change of state, progress or stage. The last item is the whole job."""
+        with self._stream("GET", f"{_path('jobs', job)}/events") as response:
+            for line in response.iter_lines():
+                if line.startswith("data:"):
+                    yield json.loads(line.removeprefix("data:"))
+
+    def report(self, job: Finished, format: Literal["html", "csv"] = "html") -> str:
+        return self._send("GET", f"{_path('jobs', job)}/report", params={"format": format}).text
+
+    def create_schedule(
+        self,
+        cron: str,
+        kind: str,
+        model: Model | str | None,
+        test: Data,
+        *,
+        timezone: str = "UTC",
+        name: str | None = None,
+        **options: Any,
+    ) -> Schedule:
+        """Pass `name@latest` for the model or the data, and each run takes the newest version."""
+        job = self._job(kind, model, test, **options)
+        request = {"cron": cron, "timezone": timezone, "name": name, "job": job}
+        return Schedule(**self._post("schedules", request))
+
+    def run(self, schedule: Schedule | str) -> Job:
+        return Job(**self._post(f"{_path('schedules', schedule)}/run", {}))
+
+    def pause(self, schedule: Schedule | str) -> Schedule:
+        return Schedule(**self._post(f"{_path('schedules', schedule)}/pause", {}))
+
+    def resume(self, schedule: Schedule | str) -> Schedule:
+        return Schedule(**self._post(f"{_path('schedules', schedule)}/resume", {}))
+
+    def runs(self, schedule: Schedule | str) -> Iterator[Run]:
+        return (Run(**item) for item in self._pages(f"{_path('schedules', schedule)}/runs"))
+
+    def create_webhook(self, url: str, events: Sequence[Event]) -> NewWebhook:
+        return NewWebhook(**self._post("webhooks", {"url": url, "events": events}))
+
+    def deliveries(self, webhook: Webhook | str) -> Iterator[Delivery]:
+        items = self._pages(f"{_path('webhooks', webhook)}/deliveries")
+        return (Delivery(**item) for item in items)
+
+    def rows(self, job: Finished, explanation_id: str) -> pd.DataFrame:
         """The training rows of an explanation or a cluster, indexed by their ids."""
         path = f"{_path('jobs', job)}/explanations/{quote(explanation_id, safe='')}/rows"
         items = list(self._pages(path, limit=10_000))
         return pd.DataFrame([item["values"] for item in items], [item["row"] for item in items])
 
-    def influence(self, job: Job | GapResult | str) -> "pd.Series[float]":
+    def influence(self, job: Finished) -> "pd.Series[float]":
         """Each training row's first-order influence on the gap."""
         rows = pd.DataFrame(self._pages(f"{_path('jobs', job)}/influence", limit=100_000))
         return rows.set_index("row")["influence"]
@@ -154,13 +206,19 @@ class Client:
         return Job(**self._post(f"{_path('jobs', job)}/cancel", {}))
 
     def dataset(self, dataset: Dataset | str) -> Dataset:
-        return Dataset(**self._send("GET", _path("datasets", dataset)).json())
+        return Dataset(**self._get(_path("datasets", dataset)))
 
     def model(self, model: Model | str) -> Model:
-        return Model(**self._send("GET", _path("models", model)).json())
+        return Model(**self._get(_path("models", model)))
 
     def job(self, job: Job | str, wait: float = 0) -> Job:
-        return Job(**self._send("GET", _path("jobs", job), params={"wait": wait}).json())
+        return Job(**self._get(_path("jobs", job), wait=wait))
+
+    def schedule(self, schedule: Schedule | str) -> Schedule:
+        return Schedule(**self._get(_path("schedules", schedule)))
+
+    def webhook(self, webhook: Webhook | str) -> Webhook:
+        return Webhook(**self._get(_path("webhooks", webhook)))
 
     def datasets(self) -> Iterator[Dataset]:
         return (Dataset(**item) for item in self._pages("datasets"))
@@ -171,69 +229,61 @@ class Client:
     def jobs(self) -> Iterator[Job]:
         return (Job(**item) for item in self._pages("jobs"))
 
-    def delete(self, resource: Dataset | Model | Job) -> None:
-        self._send("DELETE", _path(f"{type(resource).__name__.lower()}s", resource))
+    def schedules(self) -> Iterator[Schedule]:
+        return (Schedule(**item) for item in self._pages("schedules"))
+
+    def webhooks(self) -> Iterator[Webhook]:
+        return (Webhook(**item) for item in self._pages("webhooks"))
+
+    def delete(self, resource: Resource) -> None:
+        kind = Webhook if isinstance(resource, Webhook) else type(resource)
+        self._send("DELETE", _path(f"{kind.__name__.lower()}s", resource))
+
+    def is_ready(self) -> bool:
+        try:
+            return self._send("GET", f"{self.url.rstrip('/')}/readyz").is_success
+        except UnskewError:
+            return False
+
+    def _job(
+        self, kind: str, model: Model | str | None, test: Data, **options: Any
+    ) -> dict[str, Any]:
+        """A job's request, from options that may be written as text."""
+        for name in ("privileged", "protected"):
+            if (group := options.pop(name, None)) is not None:
+                options[name] = as_predicates(group)
+        if patterns := options.get("patterns"):
+            options["patterns"] = [as_what_if(pattern) for pattern in patterns]
+        if isinstance(options.get("sensitive"), str):
+            options["sensitive"] = [options["sensitive"]]
+        if "favorable" in options:
+            options["favorable"] = _listed(options["favorable"])
+        model_id = model.id if isinstance(model, Model) else model
+        return {"kind": kind, "model_id": model_id, "eval_dataset_id": self._id_of(test)} | options
+
+    def _result(self, kind: type[Found], job: Job) -> Found:
+        result = self.wait(job).result
+        assert isinstance(result, kind)
+        return result
 
     def _target(self, train: Data, label: str, favorable: Favorable) -> dict[str, Any]:
-        values = favorable if isinstance(favorable, list | tuple) else [favorable]
-        return {"train_dataset_id": self._id_of(train), "label": label, "favorable": values}
+        return {
+            "train_dataset_id": self._id_of(train),
+            "label": label,
+            "favorable": _listed(favorable),
+        }
 
     def _id_of(self, data: Data) -> str:
         if isinstance(data, pd.DataFrame | Path):
             data = self.upload(data)
         return data.id if isinstance(data, Dataset) else data
 
-    def _pages(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:
-        while True:
-            page = self._send("GET", path, params=params).json()
-            yield from page["items"]
-            if page["next_cursor"] is None:
-                return
-            params["cursor"] = page["next_cursor"]
 
-    def _post(self, path: str, body: dict[str, Any]) -> Any:
-        headers = {"Content-Type": "application/json"}
-        return self._send("POST", path, content=_json(body), headers=headers).json()
-
-    def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
-        try:
-            response = self._http.request(method, path, **request)
-        except httpx.TransportError as error:
-            detail = f"Cannot reach {self.url} ({error}). Check the address, or run `unskew serve`."
-            raise UnskewError(Failure(code="unreachable", detail=detail)) from error
-        if response.is_success:
-            return response
-        if response.headers.get("content-type") == "application/problem+json":
-            raise UnskewError(Problem(**response.json()))
-        detail = f"{self.url} answered {response.status_code}, and not as Unskew does."
-        raise UnskewError(Failure(code="unexpected_answer", detail=detail))
+def _listed(favorable: Favorable) -> Sequence[Any]:
+    return favorable if isinstance(favorable, list | tuple) else [favorable]
 
 
-def _json(body: dict[str, Any]) -> bytes:
-    # Values taken from a DataFrame are numpy's, and `tolist` makes them Python's.
-    return to_json(body, fallback=lambda value: value.tolist(), inf_nan_mode="null")
-
-
-def _path(collection: str, resource: Dataset | Model | Job | GapResult | str) -> str:
-    if isinstance(resource, GapResult):
+def _path(collection: str, resource: Resource | Finished) -> str:
+    if isinstance(resource, GapResult | AuditResult):
         resource = str(resource.provenance["job_id"])
     return f"{collection}/{quote(resource if isinstance(resource, str) else resource.id, safe='')}"
-
-
-def _coded_categories(frame: pd.DataFrame) -> dict[str, str]:
-    """Numbers that pandas holds as categories, which the service would take for measurements."""
-    return {
-        str(name): "categorical"
-        for name, dtype in frame.dtypes.items()
-        if isinstance(dtype, pd.CategoricalDtype)
-        and pd.api.types.is_numeric_dtype(dtype.categories)
-    }
-
-
-def _open(data: pd.DataFrame | Path | str) -> BinaryIO:
-    if not isinstance(data, pd.DataFrame):
-        return Path(data).open("rb")
-    # Parquet needs one type per column, and the service types text itself.
-    mixed = [name for name, dtype in data.dtypes.items() if dtype in ("object", "category")]
-    frame = data.astype(dict.fromkeys(mixed, "string")).rename(columns=str)
-    return io.BytesIO(frame.to_parquet(index=False))

@@ -6,6 +6,7 @@ from typing import Any
 
 from unskew_engine.errors import InputError, quoted
 from unskew_engine.options import Predicate
+from unskew_engine.tables.values import key_of
 
 Condition = str | Predicate | Mapping[str, Any]
 Conditions = str | Sequence[Condition]
@@ -17,6 +18,7 @@ NEXT_CONDITION = re.compile(
     r"\s+and\s+(?=(?:(?!\sand\s).)+?(?:[=<>]|\sin\s+\(|\sis\s+(?:missing|present)))"
 )
 SHIFT = re.compile(r"([^=]+?)\s*([+-])=\s*(\d*\.?\d+)")
+CUTS = re.compile(r"(.+):([-\d.]+(?:, *[-\d.]+)*)")
 PRESENCE = re.compile(r"([^=<>]+?)\s+is\s+(missing|present)")
 
 
@@ -35,6 +37,28 @@ def as_what_if(given: Conditions | Mapping[str, Any]) -> dict[str, Any]:
         parsed = [_parse_change(each.strip()) for each in NEXT_CONDITION.split(changes)]
         return {"pattern": as_predicates(pattern), "changes": parsed}
     return {"pattern": as_predicates(given)}
+
+
+def as_audited_groups(sensitive: Sequence[str], references: Sequence[str]) -> dict[str, Any]:
+    """From `sex` or `age:25,45`, and `sex=Male` or `age>=45`. A reference's column is audited."""
+    columns: dict[str, dict[str, Any]] = {}
+    for text in sensitive:
+        found = CUTS.fullmatch(text)
+        cuts = {"cuts": found[2].split(",")} if found else {}
+        name = found[1] if found else text
+        columns[key_of(name)] = {"column": name} | cuts
+    reference = {}
+    for each in as_predicates(references):
+        name, op, value = each["column"], each["op"], each.get("value")
+        if op not in ("=", "<", ">="):
+            raise InputError("Write a reference group like 'sex=Male', 'age>=45' or 'age<25'.")
+        column = columns.setdefault(key_of(name), {"column": name})
+        reference[name] = value if op == "=" else f"{op} {key_of(str(value))}"
+        if op != "=":
+            column.setdefault("cuts", [value])
+    if not columns:
+        raise InputError("Name the columns to audit with --sensitive.")
+    return {"sensitive": list(columns.values()), "reference": reference}
 
 
 def _parse_change(text: str) -> dict[str, Any]:

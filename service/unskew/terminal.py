@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 
 from pydantic import ValidationError
 from rich import box
@@ -11,9 +12,12 @@ from rich.progress import Progress
 from rich.table import Column, Table
 from sqlalchemy.exc import OperationalError
 
-from unskew.client import OnProgress, UnskewError
+from unskew.client import OnProgress
+from unskew.connection import UnskewError
+from unskew_engine.audit.results import AuditResult
 from unskew_engine.errors import InputError
-from unskew_engine.results import Effect, ExplainResult, Result, SuspectsResult
+from unskew_engine.repair.results import RepairResult
+from unskew_engine.results import Effect, ExplainResult, GapResult, Result, SuspectsResult
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 VERDICTS = {True: "yes", False: "no", None: "not checked"}
@@ -50,30 +54,69 @@ def describe_error(error: Exception) -> str | None:
 
 
 def print_result(result: Result | None) -> None:
-    assert isinstance(result, ExplainResult | SuspectsResult)
+    assert isinstance(result, ExplainResult | SuspectsResult | AuditResult | RepairResult)
     out.print(printable(result.summary))
-    if isinstance(result, ExplainResult):
+    if isinstance(result, AuditResult):
+        _print_audit(result)
+    elif isinstance(result, RepairResult):
+        _print_plan(result)
+    elif isinstance(result, ExplainResult):
         _print_explanations(result)
     elif result.clusters:
         table = _effects_table("Nearest pattern")
         for each in result.clusters:
             text = printable(f"{each.text} (match {each.pattern_match:.0%})")
-            table.add_row(each.id, text, f"{each.rows:,}", *_cells(each))
+            table.add_row(f"{each.id}. {text}", f"{each.rows:,}", *_cells(each))
         out.print(table)
-    if result.retraining_noise:
+    if isinstance(result, GapResult) and result.retraining_noise:
         out.print(f"Random training alone can move {result.retraining_noise:.0%} of the gap.")
     for warning in result.warnings:
         if warning.message not in result.summary:
             out.print(printable(f"Note: {warning.message}"))
 
 
+def _print_audit(result: AuditResult) -> None:
+    table = _table("Group", "Rows", "Favourable", "Impact ratio\n(95% interval)", "Verdict")
+    for group in result.groups:
+        ratio = "reference" if group.is_reference else ""
+        if not ratio and group.impact_ratio_interval:
+            low, high = group.impact_ratio_interval
+            ratio = f"{group.impact_ratio:.2f} ({low:.2f} to {inf if high is None else high:.2f})"
+        if group.assessed:
+            verdict = (group.verdict or "").replace("_", " ")
+            rate = f"{group.favorable_rate:.1%}"
+            table.add_row(printable(group.text), f"{group.rows:,}", rate, ratio, verdict)
+    out.print(table)
+    if result.explanation:
+        out.print(printable(result.explanation.summary))
+        _print_explanations(result.explanation)
+
+
+def _print_plan(result: RepairResult) -> None:
+    table = _table(
+        "Step", "Rows", "Gap", "Accuracy", "Favourable,\nprivileged", "Favourable,\nprotected"
+    )
+    lines = [("Before, on the held-out rows", "", result.before)]
+    lines += [(f"{n}. {s.text}", f"{s.rows:,}", s.after) for n, s in enumerate(result.steps, 1)]
+    for text, rows, standing in lines:
+        rates = [own["favorable_rate"] for own in standing.rates.values()]
+        shares = (
+            "" if each is None else f"{each:.1%}"
+            for each in (standing.gap, standing.accuracy, *rates)
+        )
+        table.add_row(printable(text), rows, *shares)
+    out.print(table)
+
+
 def _print_explanations(result: ExplainResult) -> None:
     if result.explanations:
         table = _effects_table("Pattern")
         for each in result.explanations:
-            table.add_row(each.id, printable(each.text), f"{each.support:.1%}", *_cells(each))
+            table.add_row(
+                printable(f"{each.id}. {each.text}"), f"{each.support:.1%}", *_cells(each)
+            )
             if update := each.update:
-                table.add_row("", printable(f"  or {update.text}"), "", *_cells(update))
+                table.add_row(printable(f"   or {update.text}"), "", *_cells(update))
         out.print(table)
     if len(result.explanations) > 1 and result.joint_responsibility is not None:
         out.print(f"Removing all of them together: {result.joint_responsibility:.0%} of the gap.")
@@ -87,11 +130,12 @@ def _print_explanations(result: ExplainResult) -> None:
 
 
 def _effects_table(subject: str) -> Table:
-    figures = ("Rows", "Gap removed\n(95% interval)", "Accuracy\n(points)", "Confirmed")
+    return _table(subject, "Rows", "Gap removed\n(95% interval)", "Accuracy\n(points)", "Confirmed")
+
+
+def _table(subject: str, *figures: str) -> Table:
     columns = [Column(heading, justify="right", no_wrap=True) for heading in figures]
-    return Table(
-        "#", Column(subject, overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False
-    )
+    return Table(Column(subject, overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False)
 
 
 def _cells(effect: Effect) -> tuple[str, str, str]:

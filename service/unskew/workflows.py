@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from unskew.serving import Service
 from unskew_engine.errors import InputError
+from unskew_engine.options import Recipe
+from unskew_engine.repair.results import RepairResult
 from unskew_store.settings import Settings
 
 # pandas and the client are imported once the engine's process is starting, to overlap with it.
@@ -38,25 +40,57 @@ def connected() -> Iterator["Client"]:
 
 def run_on_files(
     kind: str,
-    train: Path,
-    test: Path | None,
-    spec: dict[str, Any],
-    recipe: dict[str, Any],
-    options: dict[str, Any],
+    report: str | None = None,
+    output: str | None = None,
+    plan: str | None = None,
+    **options: Any,
 ) -> "Job":
-    if "model" in recipe and not test:
+    """`options` are a command's: its files, the model's recipe and the job's own."""
+    inputs = [Path(options[name]).resolve() for name in options.keys() & {"train", "test", "model"}]
+    for target in (Path(each).resolve() for each in (report, output, plan) if each):
+        if target in inputs or not target.parent.is_dir():
+            raise InputError(
+                f"Cannot write {target}: it is an input, or its folder does not exist."
+            )
+    if "model" in options and "test" not in options:
         raise InputError("With --model, give --test: TRAIN must be all that it was trained on.")
     with connected() as client:
         from unskew.terminal import progress_bar
 
         with progress_bar() as on_progress:
-            if test:
-                datasets = client.upload(train, **spec), client.upload(test, **spec)
-            else:
-                datasets = _upload_split(client, train, spec, options.get("seed", 0))
-            register = client.import_model if "model" in recipe else client.create_model
-            model = register(train=datasets[0], **recipe)
-            return client.wait(client.submit(kind, model, datasets[1], **options), on_progress)
+            model, test = _register(client, options)
+            job = client.wait(client.submit(kind, model, test, **options), on_progress)
+        if report:
+            text = client.report(job, "csv" if Path(report).suffix.lower() == ".csv" else "html")
+            Path(report).write_text(text, encoding="utf-8")
+        if plan:
+            Path(plan).write_text(client.plan(job).model_dump_json(indent=2), encoding="utf-8")
+        if output and isinstance(result := job.result, RepairResult):
+            unchanged = result.provenance["train_dataset"]["id"]
+            client.save(result.repaired_dataset_id or unchanged, output)
+        return job
+
+
+def _register(client: "Client", options: dict[str, Any]) -> tuple[str | None, "Dataset"]:
+    """The model's id and the evaluation data. Takes what they need out of `options`."""
+    train, test, spec = (
+        Path(options.pop("train")),
+        options.pop("test", None),
+        options.pop("spec", {}),
+    )
+    if options.keys() & {"decision_column", "model_id"}:
+        return options.pop("model_id", None), client.upload(test or train, **spec)
+    recipe = {
+        name: options.pop(name) for name in [*Recipe.model_fields, "model"] if name in options
+    }
+    if not recipe.keys() >= {"label", "favorable"}:
+        raise InputError("Give --label and --favorable, or --decision-column, or --model-id.")
+    if test:
+        datasets = client.upload(train, **spec), client.upload(test, **spec)
+    else:
+        datasets = _upload_split(client, train, spec, options["seed"])
+    register = client.import_model if "model" in recipe else client.create_model
+    return register(train=datasets[0], **recipe).id, datasets[1]
 
 
 def run_demo(port: int | None, keep_serving: bool) -> None:
@@ -70,6 +104,7 @@ def run_demo(port: int | None, keep_serving: bool) -> None:
 
     from unskew.demo_data import PLANTED_CAUSE, generate_loans
     from unskew.terminal import out, print_result, progress_bar
+    from unskew_store.keys import ensure_local_key, open_session
 
     out.print(
         "This loan data is generated, and no row is a real person. One cause is planted in the "
@@ -82,7 +117,9 @@ def run_demo(port: int | None, keep_serving: bool) -> None:
             model = client.create_model(train, "approved", "yes", name="demo-loans")
             job = client.wait(client.submit("explain", model, test, "sex=Male", k=3), on_progress)
         print_result(job.result)
-        print(f"\nAPI docs:  {service.url}/docs\nThis job:  {service.url}/v1/jobs/{job.id}")
+        session = open_session(service.store, ensure_local_key(service.store))
+        print(f"\nOpen:      {service.url}/ui/jobs/{job.id}#session={session}")
+        print(f"API docs:  {service.url}/docs\nThis job:  {service.url}/v1/jobs/{job.id}")
         print(f"API key:   in {settings.local_key_file}", flush=True)
         if keep_serving:
             print("Serving until Ctrl-C.", flush=True)

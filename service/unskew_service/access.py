@@ -12,7 +12,7 @@ from fastapi.security import HTTPBearer
 from starlette.types import Message
 
 from unskew_service.problems import documented
-from unskew_store.keys import project_of
+from unskew_store.keys import find_key
 from unskew_store.store import Store
 
 MOST_JSON_BYTES = 1024**2
@@ -54,21 +54,21 @@ class _GuardedRoute(APIRoute):
             store: Store = request.app.state.store
             request.state.project = await _authenticate(request, store)
             limit = store.settings.max_upload_bytes if takes_file else MOST_JSON_BYTES
-            return await handle(_limited(request, limit))
+            return await handle(limited(request, limit))
 
         return guarded
 
 
 async def _authenticate(request: Request, store: Store) -> str:
     bearer = await _bearer(request)
-    if bearer and (project := await run_in_threadpool(project_of, store, bearer.credentials)):
-        return project
+    if bearer and (key := await run_in_threadpool(find_key, store, bearer.credentials)):
+        return key.project
     cause = "The API key is not known." if bearer else "Send 'Authorization: Bearer KEY'."
     detail = f"{cause} `unskew keys create` makes a key."
     raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
-def _limited(request: Request, limit: int) -> Request:
+def limited(request: Request, limit: int) -> Request:
     """FastAPI's own limit answers in plain text, not with a problem document."""
     too_large = HTTPException(413, f"The request is larger than the limit of {limit:,} bytes.")
     if int(request.headers.get("content-length", 0)) > limit:

@@ -8,7 +8,9 @@ from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
-from unskew_service import datasets, health, job_rows, jobs, models
+from unskew_service import datasets, health, job_rows, jobs, models, schedules, webhooks
+from unskew_service.background import background_work
+from unskew_service.pages import dashboard
 from unskew_service.problems import answer_errors_with_problems
 from unskew_service.schemas import Problem
 from unskew_service.waiting import Waiters
@@ -24,7 +26,8 @@ def create_app(store: Store, alongside: AbstractContextManager[None] | None = No
         app.state.waiters = Waiters()
         store.queue.listen(app.state.waiters.wake)
         with alongside or nullcontext():
-            yield
+            async with background_work(store):
+                yield
 
     app = FastAPIOffline(
         title="Unskew",
@@ -36,8 +39,8 @@ def create_app(store: Store, alongside: AbstractContextManager[None] | None = No
         generate_unique_id_function=lambda route: route.name,
         responses={500: {"model": Problem, "description": "A fault in the service"}},
     )
-    for resource in (datasets, models, jobs, job_rows, health):
+    for resource in (datasets, models, jobs, job_rows, schedules, webhooks, health, dashboard):
         app.include_router(resource.router)
-    app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
-    answer_errors_with_problems(app)
+    app.add_api_route("/", lambda: RedirectResponse("ui"), include_in_schema=False)
+    answer_errors_with_problems(app, dashboard.error_page)
     return app

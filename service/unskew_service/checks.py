@@ -1,14 +1,19 @@
 """Refuse at submission what cannot start, with the checks that the job itself will run."""
 
+from unskew_engine.audit.decisions import logged_decisions, scope_of
+from unskew_engine.audit.groups import partitions
+from unskew_engine.audit.options import AuditOptions
 from unskew_engine.errors import InputError, quoted, suggestion
-from unskew_engine.evaluation import EvaluationSet
+from unskew_engine.evaluation import EvaluationSet, labelled_rows
 from unskew_engine.options import ExplainOptions, GapOptions, ImportRecipe, Recipe
+from unskew_engine.repair.options import RepairOptions
+from unskew_engine.repair.plans import check_repair_options
 from unskew_engine.results import TableProfile
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.values import key_of
 from unskew_engine.training import TrainingSet
 from unskew_engine.updates.changes import check_explain_options
-from unskew_store.records import Dataset, Model
+from unskew_store.records import Dataset, Model, now
 from unskew_store.store import Store
 
 # Of a larger table only the column names are checked here, so that the answer stays quick.
@@ -31,8 +36,24 @@ def check_question(
     training = _training_set(store, train, model)
     if training and isinstance(options, ExplainOptions):
         check_explain_options(training, options)
+    if training and isinstance(options, RepairOptions):
+        check_repair_options(training, options)
     if training and (table := _load_if_small(store, evaluation)):
         EvaluationSet.of(table, training, options)
+
+
+def check_audit(
+    store: Store, train: Dataset | None, model: Model | None, data: Dataset, options: AuditOptions
+) -> None:
+    _check_names(data, "sensitive", [each.column for each in options.sensitive])
+    if not (table := _load_if_small(store, data)):
+        return
+    partitions(table, options)
+    scope = scope_of(table, options, now(), data.created_at)
+    if not (train and model):
+        logged_decisions(table, scope.rows, options)
+    elif training := _training_set(store, train, model):
+        labelled_rows(table, training, needs_label=False)
 
 
 def _training_set(store: Store, train: Dataset, model: Model) -> TrainingSet | None:

@@ -14,8 +14,10 @@ from unskew_service import lookup, schemas, uploads
 from unskew_service.access import Caller, guarded_router
 from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.problems import documented
+from unskew_service.scheduler import schedules_using
 from unskew_store import cache, jobs
 from unskew_store.records import Dataset, Model, new_id
+from unskew_store.versions import add_version
 
 # A larger file is read by a job, so that it cannot tie up the API.
 MOST_BYTES_READ_AT_ONCE = 20_000_000
@@ -71,7 +73,7 @@ def create_dataset(
             if is_large:
                 request = {"dataset_id": dataset.id, "spec": dataset.spec}
                 dataset.job_id = jobs.add(session, caller.project, "read", request, []).id
-            lookup.add_version(session, dataset)
+            add_version(session, dataset)
             blobs.keep(path, "uploads" if is_large else "tables", dataset.id)
             return _show(dataset)
 
@@ -117,8 +119,9 @@ def delete_dataset(caller: Caller, id: str) -> None:
     """Erase the table and its caches. Models trained on it stop working. Results stay."""
     dataset = lookup.get(caller, Dataset, id)
     error = jobs.failure("data_deleted", "Its training dataset was deleted.")
+    schedules = schedules_using(caller, dataset.id)
     with caller.store.transaction() as session:
-        lookup.delete_unused(session, dataset)
+        lookup.delete_unused(session, dataset, schedules)
         trained_on_it = update(Model).filter_by(train_dataset_id=dataset.id)
         session.execute(trained_on_it.values(state="failed", error=error))
     caller.store.blobs.delete("tables", dataset.id)

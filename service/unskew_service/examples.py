@@ -58,6 +58,14 @@ EXPLAIN_REQUEST: Example = {
     "eval_dataset_id": "loans-test@latest",
     "privileged": [{"column": "sex", "op": "=", "value": "Male"}],
 }
+AUDIT_REQUEST: Example = {
+    "kind": "audit",
+    "model_id": "loans@latest",
+    "eval_dataset_id": "loans-test@latest",
+    "sensitive": ["sex", {"column": "age", "cuts": [25, 60]}],
+}
+SCHEDULE_REQUEST: Example = {"cron": "0 6 * * 1", "timezone": "Europe/Berlin", "job": AUDIT_REQUEST}
+WEBHOOK_REQUEST: Example = {"url": "https://example.com/hook", "events": ["audit.failed"]}
 _EXPLANATION: Example = {
     "id": "1",
     "pattern": [

@@ -1,16 +1,20 @@
-"""What a finished job says about single training rows, a page at a time."""
+"""What a finished job says about the training rows."""
 
 from typing import Annotated
 
 import numpy as np
 from fastapi import HTTPException, Query
 
+from unskew_engine.audit.results import AuditResult
 from unskew_engine.errors import listing
-from unskew_engine.results import Cluster, ExplainResult, SuspectsResult
+from unskew_engine.repair.options import Plan
+from unskew_engine.repair.results import RepairResult
+from unskew_engine.results import Cluster, Explanation, GapResult
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Table
 from unskew_service import lookup, schemas
 from unskew_service.access import Access, Caller, guarded_router
+from unskew_service.jobs import show_job
 from unskew_service.problems import documented
 from unskew_store.records import Job
 
@@ -26,7 +30,7 @@ def list_influence(
     caller: Caller, id: str, cursor: RowCursor = "0", limit: RowLimit = 1000
 ) -> schemas.Page[schemas.RowInfluence]:
     """Each training row's first-order influence on the gap, in the order of the rows."""
-    job = _job_with_gap(caller, id)
+    job, _ = _job_with_gap(caller, id)
     influence = np.load(caller.store.blobs.path("influence", job.id), mmap_mode="r")
     start, end = int(cursor), int(cursor) + limit
     items = [
@@ -41,14 +45,17 @@ def list_explanation_rows(
     caller: Caller, id: str, explanation_id: str, cursor: RowCursor = "0", limit: PageOfRows = 1000
 ) -> schemas.Page[schemas.TrainingRow]:
     """The training rows of an explanation, or of a cluster of a `suspects` job."""
-    result = schemas.Job.model_validate(lookup.fields_of(_job_with_gap(caller, id))).result
-    assert isinstance(result, ExplainResult | SuspectsResult)
-    listed = result.explanations if isinstance(result, ExplainResult) else result.clusters
+    job, result = _job_with_gap(caller, id)
+    listed: list[Explanation | Cluster] = [
+        each for name in ("explanations", "clusters") for each in getattr(result, name, [])
+    ]
     found = next((each for each in listed if each.id == explanation_id), None)
     if found is None:
         ids = listing(each.id for each in listed) or "none"
         raise HTTPException(404, f"The job has no such explanation. Its ids are: {ids}.")
-    path = caller.store.blobs.path("tables", result.provenance["train_dataset"]["id"])
+    path = caller.store.blobs.path(
+        "tables", (job.result or {})["provenance"]["train_dataset"]["id"]
+    )
     if not path.exists():
         raise HTTPException(410, "The training dataset was deleted, and its rows with it.")
 
@@ -66,10 +73,21 @@ def list_explanation_rows(
     return schemas.Page(items=items, next_cursor=str(end) if end < len(members) else None)
 
 
-def _job_with_gap(caller: Access, id: str) -> Job:
+@router.get("/{id}/plan", responses=documented(409))
+def get_plan(caller: Caller, id: str) -> Plan:
+    """A repair's steps alone, to apply in your own pipeline."""
+    job, result = _job_with_gap(caller, id)
+    if not isinstance(result, RepairResult):
+        raise HTTPException(409, f"This {job.kind} job has no plan. Ask about a repair job.")
+    return result.plan
+
+
+def _job_with_gap(caller: Access, id: str) -> tuple[Job, GapResult]:
     job = lookup.get(caller, Job, id)
-    if job.kind in ("read", "fit"):
-        raise HTTPException(409, f"A {job.kind} job measures no gap. Ask about an explain job.")
     if job.state != "succeeded":
         raise HTTPException(409, f"The job is {job.state}, so it has no result.")
-    return job
+    result = show_job(job).result
+    result = result.explanation if isinstance(result, AuditResult) else result
+    if not isinstance(result, GapResult):
+        raise HTTPException(409, f"This {job.kind} job explained no gap. Ask about an explain job.")
+    return job, result

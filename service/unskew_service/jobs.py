@@ -2,25 +2,29 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import suppress
+from math import inf
 from typing import Annotated
 
-from fastapi import HTTPException, Query, Request, Response
+from fastapi import Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from sqlalchemy import delete
-from sqlalchemy.orm import Session
 
 from unskew_service import lookup, schemas
-from unskew_service.access import Caller, guarded_router
-from unskew_service.checks import check_question
+from unskew_service.access import Access, Caller, guarded_router
 from unskew_service.idempotency import Creation, IdempotencyKey
+from unskew_service.pages.reports import Format, report
 from unskew_service.problems import documented
+from unskew_service.submission import Submission
 from unskew_store import jobs
-from unskew_store.records import ACTIVE_STATES, Dataset, Job, JobState, Model
+from unskew_store.records import ACTIVE_STATES, Job, JobState
 
 LONGEST_WAIT_SECONDS = 300
 # A wake-up call can be lost, so a waiting request also looks this often.
 POLL_SECONDS = 1
+PROGRESS_SECONDS = 0.2
 
 router = guarded_router("jobs")
 
@@ -30,21 +34,12 @@ def create_job(
     caller: Caller, request: schemas.JobRequest, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Submit a job. It waits for its inputs to be ready, and fails if they do."""
-    asked = request.model_dump(mode="json")
-    creation = Creation(caller, idempotency_key, "jobs", asked)
+    creation = Creation(caller, idempotency_key, "jobs", request.model_dump(mode="json"))
     if answer := creation.earlier_answer():
         return answer
-    model = lookup.get_input(caller, Model, request.model_id, "model_id")
-    train = lookup.get_input(caller, Dataset, model.train_dataset_id, "model_id")
-    evaluation = lookup.get_input(caller, Dataset, request.eval_dataset_id, "eval_dataset_id")
-    check_question(caller.store, train, model, evaluation, request)
-
-    def create(session: Session) -> schemas.Job:
-        resolved = asked | {"model_id": model.id, "eval_dataset_id": evaluation.id}
-        inputs = [model, train, evaluation]
-        return _show(jobs.add(session, caller.project, request.kind, resolved, inputs))
-
-    return creation.commit(202, create)
+    submission = Submission.of(caller, request)
+    submission.check()
+    return creation.commit(202, lambda session: show_job(submission.add(session)))
 
 
 @router.get("")
@@ -55,7 +50,7 @@ def list_jobs(
     cursor: lookup.Cursor = None,
     limit: lookup.Limit = 100,
 ) -> schemas.Page[schemas.Job]:
-    return lookup.newest_first(caller, Job, _show, cursor, limit, kind=kind, state=state)
+    return lookup.newest_first(caller, Job, show_job, cursor, limit, kind=kind, state=state)
 
 
 @router.get("/{id}")
@@ -67,22 +62,51 @@ async def get_job(
 ) -> schemas.Job:
     """Answers as soon as the job ends or the wait does. A wait lasts 300 seconds at most."""
     deadline = time.monotonic() + min(wait, LONGEST_WAIT_SECONDS)
-    with request.app.state.waiters.watching(id) as changed:
-        while True:
-            changed.clear()
-            job = await run_in_threadpool(lookup.get, caller, Job, id)
-            remaining = deadline - time.monotonic()
-            if job.state not in ACTIVE_STATES or remaining <= 0:
-                return _show(job)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), min(remaining, POLL_SECONDS))
+    async for job in _follow(caller, request, id, POLL_SECONDS, deadline):
+        latest = job
+    return show_job(latest)
+
+
+def _existing_job(caller: Caller, id: str) -> str:
+    """A dependency, since a stream that has started can no longer answer 404."""
+    return lookup.get(caller, Job, id).id
+
+
+@router.get("/{id}/events", response_class=EventSourceResponse)
+async def follow_job(
+    caller: Caller, request: Request, job_id: Annotated[str, Depends(_existing_job)]
+) -> AsyncIterable[ServerSentEvent]:
+    """A `progress` event for each change, then an `end` event with the whole job."""
+    shown = None
+    with suppress(HTTPException):
+        async for job in _follow(caller, request, job_id, PROGRESS_SECONDS, inf):
+            progress = {
+                "id": job.id,
+                "state": job.state,
+                "progress": job.progress,
+                "stage": job.stage,
+            }
+            if job.state not in ACTIVE_STATES:
+                yield ServerSentEvent(event="end", data=show_job(job))
+            elif progress != shown:
+                yield ServerSentEvent(event="progress", data=(shown := progress))
+
+
+@router.get(
+    "/{id}/report",
+    response_class=Response,
+    responses={200: {"content": {"text/html": {}, "text/csv": {}}}} | documented(409),
+)
+def get_report(caller: Caller, id: str, format: Format = "html") -> Response:
+    """One self-contained page, or the main table of findings as CSV."""
+    return report(show_job(lookup.get(caller, Job, id)), format)
 
 
 @router.post("/{id}/cancel")
 def cancel_job(caller: Caller, id: str) -> schemas.Job:
     """Stop a job. One that has already ended stays as it is."""
     jobs.cancel(caller.store, lookup.get(caller, Job, id).id)
-    return _show(lookup.get(caller, Job, id))
+    return show_job(lookup.get(caller, Job, id))
 
 
 @router.delete("/{id}", status_code=204, responses=documented(409))
@@ -95,5 +119,21 @@ def delete_job(caller: Caller, id: str) -> None:
     caller.store.blobs.delete("influence", job.id)
 
 
-def _show(job: Job) -> schemas.Job:
+async def _follow(
+    caller: Access, request: Request, id: str, pause: float, deadline: float
+) -> AsyncIterator[Job]:
+    """The job as it is now, and again after each pause or wake-up call, until it ends."""
+    with request.app.state.waiters.watching(id) as changed:
+        while True:
+            changed.clear()
+            job = await run_in_threadpool(lookup.get, caller, Job, id)
+            yield job
+            remaining = deadline - time.monotonic()
+            if job.state not in ACTIVE_STATES or remaining <= 0:
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), min(remaining, pause))
+
+
+def show_job(job: Job) -> schemas.Job:
     return schemas.Job.model_validate(lookup.fields_of(job))

@@ -12,8 +12,7 @@ from unskew_engine.errors import InputError, quoted
 from unskew_service.access import Access
 from unskew_service.schemas import Page
 from unskew_store import jobs
-from unskew_store.database import upsert
-from unskew_store.records import LastVersion, Owned, Record, Versioned
+from unskew_store.records import Owned, Record, Versioned
 
 Found = TypeVar("Found", bound=Owned)
 Input = TypeVar("Input", bound=Versioned)
@@ -57,21 +56,14 @@ def newest_first(
     return Page(items=[show(record) for record in found[:limit]], next_cursor=next_cursor)
 
 
-def add_version(session: Session, resource: Versioned) -> None:
-    key = {"project": resource.project, "resource": resource.__tablename__, "name": resource.name}
-    first = upsert(session, LastVersion).values(**key, version=1)
-    counted = first.on_conflict_do_update(
-        index_elements=list(key), set_={"version": LastVersion.version + 1}
-    )
-    resource.version = session.scalars(counted.returning(LastVersion.version)).one()
-    session.add(resource)
-    session.flush()
-
-
-def delete_unused(session: Session, resource: Versioned) -> None:
-    if active := jobs.active_with(session, resource):
-        detail = f"Unfinished jobs use this: {', '.join(active)}. Wait for them or cancel them."
-        raise HTTPException(409, detail)
+def delete_unused(session: Session, resource: Versioned, schedules: list[str]) -> None:
+    active = jobs.active_with(session, resource)
+    reasons = [
+        active and f"Unfinished jobs use this: {', '.join(active)}. Wait for them or cancel them.",
+        schedules and f"Active schedules use this: {', '.join(schedules)}. Pause or delete them.",
+    ]
+    if active or schedules:
+        raise HTTPException(409, " ".join(reason for reason in reasons if reason))
     kind = type(resource)
     session.execute(delete(kind).where(kind.id == resource.id))
 

@@ -11,8 +11,10 @@ from unskew_service.access import Caller, guarded_router
 from unskew_service.checks import check_recipe
 from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.problems import documented
+from unskew_service.scheduler import schedules_using
 from unskew_store import jobs
 from unskew_store.records import Dataset, Model, new_id
+from unskew_store.versions import add_version
 
 router = guarded_router("models")
 
@@ -90,8 +92,9 @@ def get_model(caller: Caller, id: str) -> schemas.Model:
 def delete_model(caller: Caller, id: str) -> None:
     """Finished results about the model stay."""
     model = lookup.get(caller, Model, id)
+    schedules = schedules_using(caller, model.id)
     with caller.store.transaction() as session:
-        lookup.delete_unused(session, model)
+        lookup.delete_unused(session, model, schedules)
     caller.store.blobs.delete("models", model.id)
 
 
@@ -113,7 +116,7 @@ def _add(
     )
     fit = {"model_id": model.id, "device": request.device}
     model.job_id = jobs.add(session, train.project, "fit", fit, [train]).id
-    lookup.add_version(session, model)
+    add_version(session, model)
     return model
 
 

@@ -1,7 +1,7 @@
 """Every error leaves the API as a problem document."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any, get_args
 
@@ -22,9 +22,13 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {code: {"description": HTTPStatus(code).phrase, "content": content} for code in statuses}
 
 
-def answer_errors_with_problems(app: FastAPI) -> None:
+def answer_errors_with_problems(
+    app: FastAPI, error_page: Callable[[Request, int, str], Response]
+) -> None:
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:
+        if request.url.path.startswith("/ui"):
+            return error_page(request, error.status_code, error.detail)
         return _problem(error.status_code, error.detail, headers=error.headers)
 
     @app.exception_handler(InputError)
@@ -49,10 +53,11 @@ def _field_error(error: Mapping[str, Any]) -> FieldError:
         return FieldError(field="body", message="This is not valid JSON.")
     # The first step says where in the request. Steps with brackets name a type of a union.
     steps = [str(step) for step in error["loc"][1:] if "[" not in str(step)]
-    if steps and steps[0] in get_args(JobKind):
-        del steps[0]
+    place = int(steps[:1] == ["job"])
+    if steps[place:] and steps[place] in get_args(JobKind):
+        del steps[place]
     if error["type"].startswith("union_tag"):
-        steps = ["kind"]
+        steps.append("kind")
     message = error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
         message = "There is no such field. Check its spelling, or remove it"

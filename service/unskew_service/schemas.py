@@ -1,10 +1,12 @@
 """Request and response bodies. The client uses these too, so FastAPI is not imported here."""
 
-from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from datetime import date, datetime
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
+from unskew_engine.audit.options import AuditOptions
+from unskew_engine.audit.results import AuditResult, Verdict
 from unskew_engine.options import (
     BuiltInKind,
     Device,
@@ -17,6 +19,8 @@ from unskew_engine.options import (
     Target,
     Text,
 )
+from unskew_engine.repair.options import RepairOptions
+from unskew_engine.repair.results import RepairResult
 from unskew_engine.results import (
     ColumnProfile,
     ExplainResult,
@@ -31,7 +35,16 @@ from unskew_service import examples
 
 Item = TypeVar("Item")
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^@/\x00-\x1f]+$")]
-JobKind = Literal["read", "fit", "explain", "suspects"]
+JobKind = Literal["read", "fit", "explain", "suspects", "audit", "repair"]
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Event = Literal[
+    "job.succeeded",
+    "job.failed",
+    "job.cancelled",
+    "audit.passed",
+    "audit.failed",
+    "audit.insufficient_evidence",
+]
 Reference = Annotated[Text, Field(description="An id, `name@latest` or `name@3`.")]
 
 
@@ -85,6 +98,8 @@ class Dataset(Resource):
     sha256: str
     """Of the uploaded file."""
     spec: TableSpec
+    derived_from: str | None = None
+    """The id of the dataset that a repair made this one from."""
     rows: int | None = None
     columns: list[ColumnProfile] = []
 
@@ -137,7 +152,34 @@ class SuspectsRequest(SuspectsOptions, JobInputs):
     kind: Literal["suspects"]
 
 
-JobRequest = Annotated[ExplainRequest | SuspectsRequest, Field(discriminator="kind")]
+class AuditRequest(AuditOptions):
+    model_config = _shown_as(examples.AUDIT_REQUEST)
+
+    kind: Literal["audit"]
+    eval_dataset_id: Reference
+    model_id: Reference | None = None
+    device: Device = "auto"
+
+    @model_validator(mode="after")
+    def _one_source_of_decisions(self) -> Self:
+        if (self.model_id is None) == (not self.decision_column):
+            raise ValueError("give either model_id or decision_column")
+        if self.model_id and (self.favorable or self.label or self.weight_column):
+            raise ValueError("favorable, label and weight_column are the model's. Leave them out")
+        return self
+
+
+class RepairRequest(RepairOptions, JobInputs):
+    model_config = _shown_as(examples.EXPLAIN_REQUEST | {"kind": "repair", "target_gap": 0.05})
+
+    kind: Literal["repair"]
+    name: Name | None = None
+    """Of the repaired dataset. By default the training data's name and `-repaired`."""
+
+
+JobRequest = Annotated[
+    ExplainRequest | RepairRequest | SuspectsRequest | AuditRequest, Field(discriminator="kind")
+]
 
 
 class Job(Result):
@@ -145,21 +187,107 @@ class Job(Result):
 
     id: str
     kind: JobKind
-    state: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    state: JobState
     progress: float
     """From 0 to 1."""
     stage: str | None = None
     request: dict[str, Any]
     """With defaults filled in, and names resolved to ids."""
     error: Failure | None = None
-    result: ExplainResult | SuspectsResult | FitResult | TableProfile | None = None
+    result: (
+        ExplainResult
+        | RepairResult
+        | SuspectsResult
+        | AuditResult
+        | FitResult
+        | TableProfile
+        | None
+    ) = None
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    schedule_id: str | None = None
+    due_at: datetime | None = None
 
     @property
     def has_ended(self) -> bool:
         return self.state not in ("queued", "running")
+
+
+class ScheduleRequest(Options):
+    model_config = _shown_as(examples.SCHEDULE_REQUEST)
+
+    cron: Annotated[Text, Field(max_length=200)]
+    """Minute, hour, day, month and weekday."""
+    timezone: Text = "UTC"
+    """Such as `Europe/Berlin`."""
+    job: JobRequest
+    name: Name | None = None
+
+
+class Schedule(Result):
+    id: str
+    name: str | None
+    cron: str
+    timezone: str
+    job: dict[str, Any]
+    state: Literal["active", "paused"]
+    next_due_at: datetime | None
+    created_at: datetime
+
+
+class Run(Result):
+    """One job of a schedule, with the figures that show a trend."""
+
+    job_id: str
+    state: JobState
+    due_at: datetime | None
+    """Null for a run that someone asked for."""
+    created_at: datetime
+    error: Failure | None
+    summary: str | None = None
+    verdict: Verdict | None = None
+    lowest_impact_ratio: float | None = None
+    gap: float | None = None
+    causes: list[str] | None
+    """Null if this run did not look for any."""
+    new_causes: list[str]
+    gone_causes: list[str]
+
+
+class WebhookRequest(Options):
+    model_config = _shown_as(examples.WEBHOOK_REQUEST)
+
+    url: Text
+    events: Annotated[list[Event], Field(min_length=1)]
+
+
+class Webhook(Result):
+    id: str
+    url: str
+    events: list[Event]
+    created_at: datetime
+
+
+class NewWebhook(Webhook):
+    secret: str
+    """For any Standard Webhooks library."""
+
+
+class Attempt(Result):
+    at: datetime
+    status: int | None
+    """Of the receiver's answer. Only 2xx counts as delivered."""
+    error: str | None
+
+
+class Delivery(Result):
+    id: str
+    """Sent as `webhook-id`, the same on every attempt."""
+    payload: dict[str, Any]
+    state: Literal["pending", "delivered", "failed"]
+    attempts: list[Attempt]
+    created_at: datetime
 
 
 class RowInfluence(Result):
@@ -172,7 +300,7 @@ class RowInfluence(Result):
 class TrainingRow(Result):
     row: int
     """The position in the training dataset's content, from 0."""
-    values: dict[str, int | float | str | None]
+    values: dict[str, int | float | str | datetime | date | None]
 
 
 class Health(Result):

@@ -1,10 +1,21 @@
 """Connect to SQLite or Postgres, and cover the few places where they differ."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import URL, ColumnElement, Double, Engine, create_engine, event, func, make_url
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Double,
+    Engine,
+    create_engine,
+    event,
+    func,
+    make_url,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
@@ -48,6 +59,10 @@ def clock(session: Session) -> ColumnElement[float]:
     if session.get_bind().dialect.name == "sqlite":
         return (func.julianday("now", type_=Double) - 2440587.5) * 86400
     return func.date_part("epoch", func.clock_timestamp(), type_=Double)
+
+
+def database_time(session: Session) -> datetime:
+    return datetime.fromtimestamp(session.scalars(select(clock(session))).one(), UTC)
 
 
 def upsert(session: Session, record: type[Record]) -> sqlite.Insert | postgresql.Insert:

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, and_, exists, func, select, update
 from sqlalchemy.orm import Session, aliased
 
 from unskew_store.database import clock
+from unskew_store.events import queue_deliveries
 from unskew_store.records import (
     ACTIVE_STATES,
     Dataset,
@@ -35,16 +36,28 @@ def failure(code: str, detail: str, field: str | None = None) -> Document:
 
 
 def add(
-    session: Session, project: str, kind: str, request: Document, inputs: Sequence[Versioned]
+    session: Session,
+    project: str,
+    kind: str,
+    request: Document,
+    inputs: Sequence[Versioned],
+    **columns: Any,
 ) -> Job:
     """The caller commits, and only then announces the work."""
-    job = Job(id=new_id("job"), project=project, kind=kind, request=request)
+    job = Job(id=new_id("job"), project=project, kind=kind, request=request, **columns)
     session.add(job)
     session.flush()
     for resource in {each.id: each for each in inputs}.values():
         session.add(
             JobInput(job_id=job.id, resource_id=resource.id, awaited_job_id=resource.job_id)
         )
+    return job
+
+
+def refuse(session: Session, job: Job, error: Document) -> Job:
+    """Fail a job in the transaction that added it."""
+    job.state, job.error, job.finished_at = "failed", error, now()
+    queue_deliveries(session, [job.id])
     return job
 
 
@@ -162,6 +175,7 @@ def _end(
         settled = {"state": "ready"} if save else {"state": "failed", "error": error}
         if save:
             save(session)
+        queue_deliveries(session, ended)
         fitted = update(Model).where(Model.job_id.in_(ended)).values(settled)
         models = session.scalars(fitted.returning(Model.id)).all()
         read = update(Dataset).where(Dataset.job_id.in_(ended)).values(settled)

@@ -1,7 +1,10 @@
 """API keys. Only their hashes are in the database."""
 
 import hashlib
+import hmac
+import re
 import secrets
+import time
 
 from sqlalchemy import select
 
@@ -10,6 +13,8 @@ from unskew_store.records import ApiKey, Project, new_id
 from unskew_store.store import Store
 
 DEFAULT_PROJECT = "default"
+SESSION_SECONDS = 12 * 3600
+SESSION = re.compile(r"(key_[0-9a-f]+)\.([0-9]{1,12})\.[0-9a-f]{64}")
 
 
 def create_key(store: Store, project: str = DEFAULT_PROJECT) -> str:
@@ -20,20 +25,40 @@ def create_key(store: Store, project: str = DEFAULT_PROJECT) -> str:
     return key
 
 
-def project_of(store: Store, key: str) -> str | None:
+def find_key(store: Store, key: str) -> ApiKey | None:
     with store.transaction() as session:
-        return session.scalar(select(ApiKey.project).where(ApiKey.digest == _digest(key)))
+        return session.scalar(select(ApiKey).filter_by(digest=_digest(key)))
+
+
+def open_session(store: Store, secret: str) -> str | None:
+    """For a key or a session, a token for the dashboard. It ends when its key is revoked."""
+    if key := find_key(store, secret):
+        return _signed(key, int(time.time()) + SESSION_SECONDS)
+    return secret if key_of_session(store, secret) else None
+
+
+def key_of_session(store: Store, token: str) -> ApiKey | None:
+    if not (parts := SESSION.fullmatch(token)) or int(parts[2]) < time.time():
+        return None
+    with store.transaction() as session:
+        key = session.get(ApiKey, parts[1])
+    return key if key and hmac.compare_digest(token, _signed(key, int(parts[2]))) else None
 
 
 def ensure_local_key(store: Store) -> str:
     """The key that the command line finds on this machine, made on the first start."""
     file = store.settings.local_key_file
-    if file.exists() and project_of(store, key := file.read_text().strip()):
+    if file.exists() and find_key(store, key := file.read_text().strip()):
         return key
     key = create_key(store)
     file.touch(mode=0o600)
     file.write_text(f"{key}\n")
     return key
+
+
+def _signed(key: ApiKey, expires: int) -> str:
+    claim = f"{key.id}.{expires}"
+    return f"{claim}.{hmac.digest(key.digest.encode(), claim.encode(), 'sha256').hex()}"
 
 
 def _digest(key: str) -> str:

@@ -96,6 +96,8 @@ class Dataset(Versioned):
     sha256: Mapped[str]
     """Of the file as it was uploaded."""
     profile: Mapped[Document | None]
+    derived_from: Mapped[str | None]
+    """The dataset that a repair made this one from."""
 
 
 class Model(Versioned):
@@ -122,7 +124,10 @@ class LastVersion(Record):
 
 class Job(Owned):
     __tablename__ = "jobs"
-    __table_args__ = (Index("ix_jobs_state", "state", "id"),)
+    __table_args__ = (
+        Index("ix_jobs_state", "state", "id"),
+        Index("ix_jobs_due", "schedule_id", "due_at", unique=True),
+    )
 
     kind: Mapped[str]
     request: Mapped[Document]
@@ -139,6 +144,9 @@ class Job(Owned):
     """Seconds since 1970 on the database's clock."""
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+    schedule_id: Mapped[str | None]
+    due_at: Mapped[datetime | None]
+    """None for a run that someone asked for."""
 
 
 class JobInput(Record):
@@ -149,6 +157,37 @@ class JobInput(Record):
     job_id: Mapped[str] = mapped_column(ForeignKey(Job.id, ondelete="CASCADE"), primary_key=True)
     resource_id: Mapped[str] = mapped_column(primary_key=True, index=True)
     awaited_job_id: Mapped[str | None] = mapped_column(index=True)
+
+
+class Schedule(Owned):
+    __tablename__ = "schedules"
+
+    name: Mapped[str | None]
+    cron: Mapped[str]
+    timezone: Mapped[str]
+    job: Mapped[Document]
+    state: Mapped[str] = mapped_column(default="active")
+    next_due_at: Mapped[datetime] = mapped_column(index=True)
+    """It only ever moves forward, and moving it claims the run."""
+
+
+class Webhook(Owned):
+    __tablename__ = "webhooks"
+
+    url: Mapped[str]
+    events: Mapped[list[str]] = mapped_column(JSON)
+    secret: Mapped[str]
+
+
+class Delivery(Owned):
+    __tablename__ = "deliveries"
+
+    webhook_id: Mapped[str] = mapped_column(ForeignKey(Webhook.id, ondelete="CASCADE"), index=True)
+    payload: Mapped[Document]
+    state: Mapped[str] = mapped_column(default="pending")
+    attempts: Mapped[list[Document]] = mapped_column(JSON, default=list)
+    next_attempt: Mapped[float | None] = mapped_column(default=0.0, index=True)
+    """Seconds since 1970 on the database's clock. None once it is delivered or given up."""
 
 
 class InfluenceCache(Owned):

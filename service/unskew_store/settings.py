@@ -1,9 +1,10 @@
 """Settings, read from `UNSKEW_*` environment variables."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import PositiveFloat, PositiveInt, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import IPvAnyNetwork, PositiveFloat, PositiveInt, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
 class Settings(BaseSettings):
@@ -17,6 +18,7 @@ class Settings(BaseSettings):
     max_upload_bytes: PositiveInt = 2 * 1024**3
     job_timeout_seconds: PositiveFloat = 3600
     lease_seconds: PositiveFloat = 20
+    webhook_networks: Annotated[list[IPvAnyNetwork], NoDecode] = []
     cache_ttl_seconds: PositiveInt = 24 * 3600
     cache_max_bytes: PositiveInt = 32 * 1024**2
 
@@ -24,6 +26,11 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().resolve()
+
+    @field_validator("webhook_networks", mode="before")
+    @classmethod
+    def _listed(cls, given: object) -> object:
+        return given.replace(",", " ").split() if isinstance(given, str) else given
 
     @property
     def local_key_file(self) -> Path:

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import httpx
+import pandas as pd
 import pytest
 import skops.io
 from sklearn.linear_model import LogisticRegression
@@ -11,6 +12,7 @@ from benchmarks.pipelines import pipeline
 from tests.support import truth
 from tests.support.deployments import UNSKEW, Deployment, clean_environment, process
 from tests.support.requests import TEST, TRAIN
+from unskew import apply_plan
 from unskew.demo_data import PLANTED_CAUSE
 
 QUESTION = ["--label", "y", "--favorable", "1", "--privileged", "group=a"]
@@ -88,6 +90,19 @@ def test_a_model_file_is_explained(files, deployment, api, tmp_path):
     expected = truth.parity_gap(original.predict(TEST), TEST["group"] == "a")
     assert json.loads(run.stdout)["gap"] == pytest.approx(expected)
     assert "give --test" in unskew(*arguments).stderr
+
+
+@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+def test_repair_writes_its_data_and_its_plan(files, deployment, api, tmp_path):
+    outputs = ["--output", tmp_path / "repaired.csv", "--plan", tmp_path / "plan.json"]
+    arguments = ["repair", files[0], "--test", files[1], *QUESTION, "--max-accuracy-drop", 0.1]
+    run = unskew(*arguments, *outputs, url=deployment.url, api_key=api.key)
+    assert "1. weight the rows where" in run.stdout
+    applied = apply_plan(tmp_path / "plan.json", pd.read_csv(files[0])).reset_index(drop=True)
+    pd.testing.assert_frame_equal(
+        applied, pd.read_csv(tmp_path / "repaired.csv"), check_dtype=False
+    )
+    assert "it is an input" in unskew(*arguments, "--output", files[0]).stderr
 
 
 def test_a_new_key_is_printed_alone_and_works(tmp_path):

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from tests.support.in_process import read, table_of
 from unskew_engine.errors import InputError
+from unskew_engine.options import Predicate
+from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.writing import csv_chunks
 
@@ -62,8 +64,20 @@ def test_words_that_look_like_something_else_stay_as_written():
 def test_dates_read_alike_however_they_are_spelt(layout):
     dates = ["2027-01-02", "2026-12-31"]
     frame = pd.DataFrame({"day": pd.to_datetime(dates), "n": [1, 2]})
-    assert cells(read(frame.to_csv(index=False, date_format=layout)))["day"] == dates
-    assert cells(table_of(frame))["day"] == dates
+    for table in (read(frame.to_csv(index=False, date_format=layout)), table_of(frame)):
+        assert table["day"].type == "date"
+        assert [day.isoformat() for day in cells(table)["day"]] == dates
+
+
+def test_times_are_kept_in_utc_and_can_be_compared(tmp_path):
+    times = ["2027-01-02T03:30:00+01:00", "2027-01-02 2:30 PM", "n/a", "2027-01-03 00:00:00.25Z"]
+    read("at,n\n" + "".join(f"{time},1\n" for time in times)).save(tmp_path / "stored")
+    table = Table.load(tmp_path / "stored")
+    expected = ["2027-01-02T02:30:00", "2027-01-02T14:30:00", "2027-01-03T00:00:00.250000"]
+    assert table["at"].distinct_values() == expected
+    for op, rows in {"=": [1], "<=": [0, 1], ">": [3]}.items():
+        holds = covers([Predicate(column="at", op=op, value=expected[1])], table)
+        assert np.flatnonzero(holds).tolist() == rows
 
 
 def test_the_spec_overrides_what_is_detected():
@@ -99,6 +113,7 @@ def test_ids_and_free_text_are_told_from_measurements():
         ("39,Male\n50,Female\n38,Male\n", "spec.columns"),
         ("a,b\n" + "".join(f"{n},x\n" for n in range(20)) + "1O,x\n", "'1O' in data row 21"),
         ("a,b\n01/02/2027,x\n03/02/2027,y\n", "2027-02-01 or 2027-01-02"),
+        ("a,b\n" + "2027-01-05,x\n" * 20 + "2027-02-30,y\n", "'2027-02-30' in"),
         ("a,b\n" + "x,5\n" * 9 + "Total,45\n", "totals"),
         (b"PAR1 cut short", "damaged"),
         (b"\x00\x01\x02\xff" * 50, "neither Parquet nor text"),

@@ -30,10 +30,14 @@ def test_keys_are_stored_as_hashes(deployment, api):
     assert api.key.removeprefix("unskew_") not in str(stored)
 
 
-def test_projects_cannot_see_one_another(deployment, api):
+def test_projects_cannot_see_one_another(deployment, api, receiver):
     request = register(api)
     job = finished(api, api.post("/v1/jobs", json=request).json())
     ids = {"datasets": request["eval_dataset_id"], "models": request["model_id"], "jobs": job["id"]}
+    ids["schedules"] = api.post("/v1/schedules", json={"cron": "0 0 1 1 *", "job": request}).json()[
+        "id"
+    ]
+    ids["webhooks"] = api.client.create_webhook(receiver.url, ["audit.passed"]).id
     with deployment.new_project() as other:
         for method, path in OPERATIONS:
             collection = path.split("/")[2]

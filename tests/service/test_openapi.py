@@ -10,6 +10,10 @@ WITH_EXAMPLES = [
     "Model",
     "ExplainRequest",
     "SuspectsRequest",
+    "AuditRequest",
+    "RepairRequest",
+    "ScheduleRequest",
+    "WebhookRequest",
     "Job",
     "Problem",
 ]

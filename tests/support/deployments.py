@@ -123,9 +123,10 @@ class Deployment(ExitStack):
         started = process([UNSKEW, *arguments], env=environment, stdout=log, stderr=log)
         return self.enter_context(started)
 
-    def start_api(self):
-        self.api_process = self.start("serve", "--port", str(self.port))
-        eventually(lambda: httpx.get(f"{self.url}/readyz", trust_env=False).is_success)
+    def start_api(self, port=None):
+        self.api_process = self.start("serve", "--port", str(port := port or self.port))
+        eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).is_success)
+        return self.api_process
 
     def start_worker(self):
         return self.start("worker")

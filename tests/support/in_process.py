@@ -14,6 +14,8 @@ from unskew_engine.fairness.question import Question
 from unskew_engine.imports.imported import import_model
 from unskew_engine.models.families import make_model
 from unskew_engine.options import ExplainOptions, ImportRecipe, Recipe, SuspectsOptions, TableSpec
+from unskew_engine.repair.options import RepairOptions
+from unskew_engine.repair.repair import repair
 from unskew_engine.suspects import find_suspects
 from unskew_engine.tables.reading import read_table
 from unskew_engine.training import TrainingSet
@@ -61,6 +63,13 @@ def ask(model, test, kind=ExplainOptions, **options):
 def run_explain(model, test, **options):
     question = ask(model, test, **options)
     return explain(question, question.options)
+
+
+def run_repair(model, test, **options):
+    """The result and the repaired table, as a DataFrame."""
+    question = ask(model, test, RepairOptions, **options)
+    result, table = repair(question, question.options)
+    return result, table.to_arrow().to_pandas()
 
 
 def run_suspects(model, test, **options):

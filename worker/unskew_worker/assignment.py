@@ -1,18 +1,30 @@
 """Between the store and the engine: gather one job's inputs, and put its outputs away."""
 
+import hashlib
+import json
 from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import update
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from unskew_engine import STATE_FORMAT
 from unskew_engine.errors import InputError
+from unskew_engine.options import TableSpec
+from unskew_engine.results import Described
 from unskew_store import cache, jobs
-from unskew_store.records import Dataset, Document, Job, Model, Versioned
+from unskew_store.records import Dataset, Document, Job, Model, Versioned, new_id
 from unskew_store.store import Store
-from unskew_worker.messages import INFLUENCE_FILE, STATE_FILE, TABLE_FILE, ModelFiles, Task
+from unskew_store.versions import add_version
+from unskew_worker.messages import (
+    INFLUENCE_FILE,
+    PROFILE_FILE,
+    STATE_FILE,
+    TABLE_FILE,
+    ModelFiles,
+    Task,
+)
 
 Resource = TypeVar("Resource", bound=Versioned)
 VERSION = version("unskew")
@@ -27,15 +39,25 @@ class Assignment:
         if job.kind == "read":
             self.task.data = store.blobs.path("uploads", job.request["dataset_id"])
             return
-        self._add_model(self._input(Model, job.request["model_id"], "model_id"))
+        if model_id := job.request["model_id"]:
+            self._add_model(self._input(Model, model_id, "model_id"))
         if job.kind != "fit":
             evaluation = self._input(Dataset, job.request["eval_dataset_id"], "eval_dataset_id")
             self.task.data = store.blobs.path("tables", evaluation.id)
+            self.task.submitted_at, self.task.data_uploaded_at = (
+                job.created_at,
+                evaluation.created_at,
+            )
             self._provenance |= {"eval_dataset": _origin(evaluation), "options": job.request}
+            self._provenance["seed"] = job.request["seed"]
+        if job.schedule_id:
+            self.task.previous_causes = self._previous_causes()
 
     def succeed(self, result: Document) -> None:
         if "provenance" in result:
             result["provenance"] |= self._provenance
+        if self._job.kind == "repair" and result["steps"]:
+            result["repaired_dataset_id"] = new_id("ds")
         jobs.succeed(self._store, self._job, result, lambda session: self._save(session, result))
 
     def _add_model(self, model: Model) -> None:
@@ -45,7 +67,12 @@ class Assignment:
         table = self._store.blobs.path("tables", self._train.id)
         upload = self._store.blobs.path("models", model.id) if model.sha256 else None
         self.task.model = ModelFiles(
-            recipe=model.recipe, table=table, upload=upload, cache_key=key, cached_state=state
+            recipe=model.recipe,
+            table=table,
+            table_spec=TableSpec(**self._train.spec),
+            upload=upload,
+            cache_key=key,
+            cached_state=state,
         )
         self._provenance |= {
             "model": _origin(model),
@@ -53,6 +80,15 @@ class Assignment:
             "train_dataset": _origin(self._train),
             "cache": source,
         }
+
+    def _previous_causes(self) -> list[Described]:
+        causes = Job.result["since_last_run"]["current"]
+        earlier = select(causes).filter(
+            Job.schedule_id == self._job.schedule_id, Job.id < self._job.id
+        )
+        with self._store.transaction() as session:
+            newest = earlier.where(causes.as_string().is_not(None)).order_by(Job.id.desc()).limit(1)
+            return [Described(**each) for each in session.scalar(newest) or []]
 
     def _input(self, kind: type[Resource], resource_id: str, field: str) -> Resource:
         with self._store.transaction() as session:
@@ -70,10 +106,30 @@ class Assignment:
             blobs.keep(scratch / TABLE_FILE, "tables", job.request["dataset_id"])
         elif job.kind == "fit":
             session.execute(update(Model).filter_by(job_id=job.id).values(fit=result))
-        else:
+        elif (scratch / INFLUENCE_FILE).exists():
             blobs.keep(scratch / INFLUENCE_FILE, "influence", job.id)
+        if dataset_id := result.get("repaired_dataset_id"):
+            self._add_repaired(session, dataset_id)
         if (model := self.task.model) and not model.cached_state:
             cache.save(self._store, session, model.cache_key, self._train, scratch / STATE_FILE)
+
+    def _add_repaired(self, session: Session, dataset_id: str) -> None:
+        path = self.task.scratch / TABLE_FILE
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        repaired = Dataset(
+            id=dataset_id,
+            project=self._job.project,
+            name=self._job.request["name"] or f"{self._train.name[:190]}-repaired",
+            state="ready",
+            job_id=self._job.id,
+            spec={},
+            sha256=sha256,
+            profile=json.loads((self.task.scratch / PROFILE_FILE).read_text()),
+            derived_from=self._train.id,
+        )
+        add_version(session, repaired)
+        self._store.blobs.keep(path, "tables", dataset_id)
 
 
 def _origin(resource: Dataset | Model) -> Document:

@@ -1,12 +1,17 @@
 """What the supervisor and the engine's process say to each other, as JSON."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from unskew_engine.options import TableSpec
+from unskew_engine.results import Described
+
 # Files that a task may leave in its scratch folder.
 TABLE_FILE = "table.parquet"
+PROFILE_FILE = "profile.json"
 STATE_FILE = "state.npz"
 INFLUENCE_FILE = "influence.npy"
 
@@ -14,6 +19,7 @@ INFLUENCE_FILE = "influence.npy"
 class ModelFiles(BaseModel):
     recipe: dict[str, Any]
     table: Path
+    table_spec: TableSpec
     upload: Path | None
     cache_key: str
     cached_state: Path | None
@@ -26,6 +32,10 @@ class Task(BaseModel):
     data: Path | None = None
     """The upload to read, or the evaluation table."""
     model: ModelFiles | None = None
+    submitted_at: datetime | None = None
+    data_uploaded_at: datetime | None = None
+    previous_causes: list[Described] | None = None
+    """None unless a schedule started the job."""
 
 
 class Reply(BaseModel):

@@ -1,15 +1,22 @@
 """Each kind of job as the engine's process sees it: files in, a result and files out."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import TypeVar
 
 import numpy as np
 from pydantic import BaseModel
 
+from unskew_engine.audit.audit import audit
+from unskew_engine.audit.decisions import logged_decisions, scope_of
+from unskew_engine.audit.of_model import audit_model
+from unskew_engine.audit.options import AuditOptions
+from unskew_engine.audit.results import AuditResult
 from unskew_engine.evaluation import EvaluationSet
 from unskew_engine.explain import explain
 from unskew_engine.fairness.question import Question
+from unskew_engine.history import cause_changes
 from unskew_engine.models.base import Model
 from unskew_engine.models.families import choose_device, describe, make_model
 from unskew_engine.options import (
@@ -22,13 +29,29 @@ from unskew_engine.options import (
     TableSpec,
 )
 from unskew_engine.progress import Progress
-from unskew_engine.results import ExplainResult, FitResult, SuspectsResult, TableProfile
+from unskew_engine.repair.options import RepairOptions
+from unskew_engine.repair.repair import repair
+from unskew_engine.repair.results import RepairResult
+from unskew_engine.results import (
+    CauseChanges,
+    ExplainResult,
+    FitResult,
+    SuspectsResult,
+    TableProfile,
+)
 from unskew_engine.tables.reading import read_table
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.training import TrainingSet
-from unskew_worker.messages import INFLUENCE_FILE, STATE_FILE, TABLE_FILE, ModelFiles, Task
+from unskew_worker.messages import (
+    INFLUENCE_FILE,
+    PROFILE_FILE,
+    STATE_FILE,
+    TABLE_FILE,
+    ModelFiles,
+    Task,
+)
 
-Options = TypeVar("Options", bound=GapOptions)
+Options = TypeVar("Options", bound=BaseModel)
 # Only some jobs need these, so they are imported where they are used.
 SLOW_IMPORTS = ("pandas", "sklearn.base", "skops.io", "unskew_engine.imports.imported")
 
@@ -56,7 +79,45 @@ def _fit(task: Task, progress: Progress) -> FitResult:
 def _explain(task: Task, progress: Progress) -> ExplainResult:
     progress(0.05, "loading")
     options = _options(task, ExplainOptions)
-    return explain(_question(task, options), options, progress)
+    return _explained(task, progress, _evaluation(task), options)
+
+
+def _explained(
+    task: Task, progress: Progress, table: Table, options: ExplainOptions
+) -> ExplainResult:
+    question = _question(task, table, options)
+    result = explain(question, options, progress)
+    if task.previous_causes is not None:
+        result.since_last_run = cause_changes(question, result, task.previous_causes)
+    return result
+
+
+def _repair(task: Task, progress: Progress) -> RepairResult:
+    assert task.model
+    progress(0.05, "loading")
+    options = _options(task, RepairOptions)
+    result, table = repair(_question(task, _evaluation(task), options), options, progress)
+    result.plan.spec = task.model.table_spec.model_copy(update={"types": result.plan.spec.types})
+    if result.steps:
+        table.save(task.scratch / TABLE_FILE)
+        (task.scratch / PROFILE_FILE).write_text(table.profile().model_dump_json())
+    return result
+
+
+def _audit(task: Task, progress: Progress) -> AuditResult:
+    assert task.submitted_at and task.data_uploaded_at
+    progress(0.05, "auditing")
+    options, table = _options(task, AuditOptions), _evaluation(task)
+    scope = scope_of(table, options, task.submitted_at, task.data_uploaded_at)
+    if not task.model:
+        return audit(table, scope, logged_decisions(table, scope.rows, options), options)
+    result = audit_model(_model(task), table, scope, options, partial(_explained, task, progress))
+    result.since_last_run = result.explanation.since_last_run if result.explanation else None
+    # A run that proves nothing either way must not report the known causes as gone.
+    if result.verdict == "pass" and task.previous_causes is not None:
+        gone = [cause.text for cause in task.previous_causes]
+        result.since_last_run = CauseChanges(current=[], new=[], gone=gone)
+    return result
 
 
 def _suspects(task: Task, progress: Progress) -> SuspectsResult:
@@ -64,7 +125,7 @@ def _suspects(task: Task, progress: Progress) -> SuspectsResult:
 
     progress(0.05, "loading")
     options = _options(task, SuspectsOptions)
-    return find_suspects(_question(task, options), options, progress)
+    return find_suspects(_question(task, _evaluation(task), options), options, progress)
 
 
 KINDS: dict[str, Callable[[Task, Progress], BaseModel]] = {
@@ -72,6 +133,8 @@ KINDS: dict[str, Callable[[Task, Progress], BaseModel]] = {
     "fit": _fit,
     "explain": _explain,
     "suspects": _suspects,
+    "audit": _audit,
+    "repair": _repair,
 }
 
 
@@ -79,10 +142,14 @@ def _options(task: Task, kind: type[Options]) -> Options:
     return kind.model_validate(task.request, extra="ignore")
 
 
-def _question(task: Task, options: GapOptions) -> Question:
+def _evaluation(task: Task) -> Table:
     assert task.data
+    return Table.load(task.data)
+
+
+def _question(task: Task, table: Table, options: GapOptions) -> Question:
     model = _model(task)
-    evaluation = EvaluationSet.of(Table.load(task.data), model.training, options)
+    evaluation = EvaluationSet.of(table, model.training, options)
     question = Question(model, evaluation, options)
     np.save(task.scratch / INFLUENCE_FILE, question.influence)
     return question

@@ -17,6 +17,7 @@ from unskew_engine.fairness.metrics import (
     UNFAVORABLE,
     UNLABELLED,
     gap_of,
+    rate_gaps,
     responsibility,
 )
 from unskew_engine.numerics.matrix import Precisions
@@ -90,6 +91,9 @@ class Gauge:
 
     def gaps(self, scores: Tensor) -> Floats:
         return gap_of(self.metric, self.totals(self.predictions(scores)), self.weight)
+
+    def rate_gaps(self, scores: Tensor) -> Floats:
+        return rate_gaps(self.metric, self.totals(self.predictions(scores)), self.weight)
 
     def accuracy(self, scores: Tensor) -> Floats:
         gained = (self._gain[scores.dtype] @ self.decisions(scores)).cpu().numpy()

@@ -58,10 +58,19 @@ METRICS: dict[Metric, tuple[Rate, ...]] = {
 
 
 def gap_of(metric: Metric, predicted: Floats, weight: Floats) -> Floats:
+    return largest(rate_gaps(metric, predicted, weight))
+
+
+def rate_gaps(metric: Metric, predicted: Floats, weight: Floats) -> Floats:
+    """A row for each of the metric's rates."""
     rates = np.stack([rate.of(predicted, weight) for rate in METRICS[metric]])
-    gaps = rates[:, PRIVILEGED] - rates[:, PROTECTED]
-    largest: Floats = np.take_along_axis(gaps, np.abs(gaps).argmax(axis=0)[None], axis=0)[0]
-    return largest
+    gaps: Floats = rates[:, PRIVILEGED] - rates[:, PROTECTED]
+    return gaps
+
+
+def largest(gaps: Floats) -> Floats:
+    chosen: Floats = np.take_along_axis(gaps, np.abs(gaps).argmax(axis=0)[None], axis=0)[0]
+    return chosen
 
 
 def responsibility(gap_before: float | Floats, gap_after: Floats) -> Floats:

@@ -9,9 +9,19 @@ from torch import Tensor
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.errors import InputError
 from unskew_engine.evaluation import GROUP_FIELDS, EvaluationSet, group_text
-from unskew_engine.fairness.bootstrap import Bootstrap, interval_of
+from unskew_engine.fairness import intervals
+from unskew_engine.fairness.bootstrap import RESAMPLES, Bootstrap, interval_of
 from unskew_engine.fairness.gauge import Gauge, stand_in_gauge
-from unskew_engine.fairness.metrics import OTHER, RATES, UNKNOWN, gap_of, responsibility
+from unskew_engine.fairness.metrics import (
+    FAVORABLE,
+    OTHER,
+    RATES,
+    UNKNOWN,
+    Rate,
+    largest,
+    rate_gaps,
+    responsibility,
+)
 from unskew_engine.models.base import Model
 from unskew_engine.options import Estimator, GapOptions
 from unskew_engine.results import Effect, GroupRates, Interval, Measured
@@ -38,10 +48,10 @@ class Question:
         self._bootstrap = Bootstrap(self.overall, self._checked_rows, options.seed)
         weight = self._bootstrap.totals(torch.ones_like(self.view.scores))
         predicted = self._bootstrap.totals(self.overall.predictions(self.view.scores))
-        self._resampled_gap = gap_of(options.metric, predicted.overall, weight.overall)
-        predicted = self._bootstrap.totals(self.overall.predictions(self.view.baseline))
-        self._resampled_before = gap_of(options.metric, predicted.checked, weight.checked)
+        self._resampled_gaps = rate_gaps(options.metric, predicted.overall, weight.overall)
+        self._resampled_gap = largest(self._resampled_gaps)
         self._resampled_weight = weight.checked
+        self._resampled_before = self._resampled_after(self.view.baseline)
 
     @property
     def gap(self) -> float:
@@ -82,7 +92,7 @@ class Question:
         `smooth` judges through the gap's gradient, which also sees effects that flip no decision.
         """
         training = self.model.training
-        weights = training.distinct.weights[:, None] - training.remaining_weights(removed)
+        weights = training.distinct.weights[:, None] - training.remaining_weights(~removed)
         scores = self.view.estimate(self.view.scores.new_tensor(weights).float(), estimator)
         judged_as: Estimator = "first_order" if smooth else estimator
         gauge = self._estimating(self.search, self.on_search_rows(self.view.estimated))
@@ -94,17 +104,14 @@ class Question:
 
     def effect(self, scores: Tensor) -> Effect | None:
         """Check a retrained model's scores on the held-out rows. None if its gap is undefined."""
-        checked_scores = scores[torch.from_numpy(self._checked_rows)]
+        checked_scores = self.on_checked_rows(scores)
         after = self.checked.gaps(checked_scores)
         if np.isnan(after[0]) or not self.gap or scores.isnan().any():
             return None
-        predicted = self._bootstrap.totals(self.overall.predictions(scores))
-        resampled_after = gap_of(self.options.metric, predicted.checked, self._resampled_weight)
-        change = resampled_after - self._resampled_before
-        if self.retraining_noise:
-            spread = self.retraining_noise * abs(self.gap) / 1.96
-            change += np.random.default_rng([self.options.seed, 3]).normal(0, spread, len(change))
-        resampled = responsibility(self._resampled_gap, self._resampled_gap + change)
+        change = largest(self._resampled_after(scores)) - largest(self._resampled_before)
+        resampled = responsibility(
+            self._resampled_gap, self._resampled_gap + change + self._resampled_noise
+        )
         # A resample with no gap, or an undefined one, is no evidence of an effect.
         interval = interval_of(np.nan_to_num(resampled, nan=0, neginf=0))
         return Effect(
@@ -120,21 +127,62 @@ class Question:
             ),
         )
 
+    def gap_after(self, scores: Tensor) -> tuple[float, Interval]:
+        """The gap on all rows plus its change on the held-out ones, with an interval.
+
+        Rate by rate, because a change this large can make another of them the widest.
+        """
+        overall, checked = self.overall, self.checked
+        change = checked.rate_gaps(self.on_checked_rows(scores)) - checked.rate_gaps(checked.scores)
+        resampled = self._resampled_gaps + self._resampled_after(scores) - self._resampled_before
+        value = largest(overall.rate_gaps(overall.scores) + change)[0]
+        return float(value), interval_of(largest(resampled) + self._resampled_noise)
+
+    def _resampled_after(self, scores: Tensor) -> Floats:
+        predicted = self._bootstrap.totals(self.overall.predictions(scores))
+        return rate_gaps(self.options.metric, predicted.checked, self._resampled_weight)
+
+    @cached_property
+    def _resampled_noise(self) -> Floats:
+        spread = self.retraining_noise * abs(self.gap) / 1.96
+        return np.random.default_rng([self.options.seed, 3]).normal(0, spread, RESAMPLES)
+
+    def on_checked_rows(self, scores: Tensor) -> Tensor:
+        return scores[torch.from_numpy(self._checked_rows)]
+
     def groups(self) -> list[GroupRates]:
-        rates = {rate.name: rate.of(self.overall.predicted, self.overall.weight) for rate in RATES}
         sizes = np.bincount(self.overall.rows.group, minlength=len(GROUP_NAMES))
         return [
             GroupRates.model_validate(
                 {"name": name, "text": group_text(group, self.options), "rows": sizes[group]}
-                | {
-                    rate: values[group, 0]
-                    for rate, values in rates.items()
-                    if group in GROUP_FIELDS and np.isfinite(values[group, 0])
-                }
+                | (self._rates_of(group) if group in GROUP_FIELDS else {})
             )
             for group, name in GROUP_NAMES.items()
             if sizes[group]
         ]
+
+    def _rates_of(self, group: int) -> dict[str, object]:
+        found: dict[str, object] = {}
+        for rate in RATES:
+            value = rate.of(self.overall.predicted, self.overall.weight)[group, 0]
+            if np.isfinite(value):
+                found |= {rate.name: value, f"{rate.name}_interval": self._interval(rate, group)}
+        return found
+
+    def _interval(self, rate: Rate, group: int) -> Interval:
+        """Wilson's, which unlike a bootstrap holds at 0 and 1. It is wide for probabilities."""
+        rows = self.overall.rows
+        chance = self.overall.predictions(self.view.scores).cpu().numpy()[:, 0]
+        counted = (rows.group == group) & np.isin(rows.outcome, rate.outcomes)
+        shares = (
+            (chance * (rows.outcome == FAVORABLE), chance * (rows.outcome != FAVORABLE))
+            if rate.among_predicted
+            else (chance, 1 - chance)
+        )
+        powers = rows.weights[counted] ** np.arange(3)[:, None]
+        hits, misses = (powers @ each[counted, None] for each in shares)
+        bounded = intervals.rate(hits, misses, intervals.z_for(1))
+        return float(bounded.low[0]), float(bounded.high[0])
 
     @cached_property
     def _placebos(self) -> Tensor | None:

@@ -12,7 +12,6 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.utils.validation import has_fit_parameter
 
 from unskew_engine.arrays import Floats
 from unskew_engine.errors import InputError, listing, quoted
@@ -61,10 +60,6 @@ def import_model(
     training = TrainingSet.of(table, recipe.of_stand_in(features=features, params=params))
     if not isinstance(upload.fitted, Pipeline):
         training = replace(training, encoded=encoded_columns(training))
-    estimator = final_step(upload.template)
-    if recipe.weight_column and not has_fit_parameter(estimator, "sample_weight"):
-        message = f"{type(estimator).__name__} takes no sample weights. Remove weight_column."
-        raise InputError(message, "weight_column")
 
     sample = training.sample(SAMPLED_ROWS, seed=0)
     try:
@@ -84,6 +79,9 @@ def import_model(
         upload.fit_arguments,
         _is_plain_logistic(upload, training),
     )
+    if recipe.weight_column and not learner.takes_weights:
+        message = f"{learner.description} takes no sample weights. Remove weight_column."
+        raise InputError(message, "weight_column")
     return RefittedModel(training, learner, device, state, upload.fitted)
 
 

@@ -43,7 +43,7 @@ class View(Protocol):
         """Run the recipe again, once per row of `removed`. NaN where a fit fails."""
 
     def retrain_on(self, training: TrainingSet) -> Tensor:
-        """Run the recipe again on the same rows with changed values."""
+        """Run the recipe again on changed rows."""
 
     def placebos(self) -> Tensor | None:
         """Retrains after changes that should not matter. None where training is exact."""
@@ -81,6 +81,9 @@ class Model(Protocol):
 
     @property
     def retrains_in_batches(self) -> bool: ...
+
+    @property
+    def takes_weights(self) -> bool: ...
 
     @property
     def affordable_retrains(self) -> int:

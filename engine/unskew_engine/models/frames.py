@@ -9,7 +9,7 @@ import pandas as pd
 
 from unskew_engine.tables.numbers import MISSING_WORDS
 from unskew_engine.tables.table import Column, Table
-from unskew_engine.tables.values import as_number, key_of, plain_number
+from unskew_engine.tables.values import as_number, key_of
 
 MISSING_KEYS = set(MISSING_WORDS.to_pylist())
 
@@ -45,7 +45,7 @@ class Input:
     def _as_categories(self, column: Column) -> pd.Categorical:
         spellings, codes = column.categories.to_pylist(), column.values
         if column.is_numeric:
-            spellings = [plain_number(number) for number in column.distinct_numbers]
+            spellings = column.distinct_values()
             codes = np.searchsorted(column.distinct_numbers, column.values)
         known = list(self._known)
         code_of = {key_of(each): code for code, each in enumerate(known)}

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 
 from unskew_engine.arrays import Floats, Ints
@@ -43,6 +44,10 @@ class Learner:
     def description(self) -> str:
         return type(self._last_step[1]).__name__
 
+    @cached_property
+    def takes_weights(self) -> bool:
+        return bool(has_fit_parameter(self._last_step[1], "sample_weight"))
+
     def fit(self, training: TrainingSet, frame: pd.DataFrame, rows: Ints, luck: int = 0) -> Any:
         """With `luck` 0 the recipe keeps its seeds. Each other number gives other seeds."""
         estimator = clone(self.template)
@@ -52,7 +57,7 @@ class Learner:
             if name.endswith("random_state") and (luck or is_unseeded):
                 estimator.set_params(**{name: 7919 * luck})
         arguments = dict(self.fit_arguments)
-        if training.recipe.weight_column:
+        if training.recipe.weight_column or (training.weights[rows] != 1).any():
             arguments["sample_weight"] = training.weights[rows]
         prefix = self._last_step[0]
         labels = self.classes[(training.favorable[rows] == bool(self.favorable)).astype(int)]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unskew_engine.arrays import Mask
+from unskew_engine.arrays import Floats, Mask
 from unskew_engine.errors import InputError
 from unskew_engine.models.base import State
 from unskew_engine.models.conventions import Convention, LinearPenalties
@@ -35,7 +35,7 @@ AFFORDABLE_ROWS = 6_000_000
 
 class LinearModel:
     reproduction = twin = None
-    retrains_in_batches = True
+    retrains_in_batches = takes_weights = True
 
     def __init__(
         self,
@@ -137,8 +137,12 @@ class LinearView(EstimatingView):
         self._gaps = self.scores.new_tensor(gaps.reshape(-1, table.rows).T)
 
     def retrain(self, removed: Mask) -> Tensor:
+        return self.reweight(~removed)
+
+    def reweight(self, factors: Floats | Mask) -> Tensor:
+        """One retrain for each row of `factors`, which multiply the training rows' weights."""
         model = self._model
-        remaining = model.training.remaining_weights(removed)
+        remaining = model.training.remaining_weights(factors)
         weights = torch.from_numpy(remaining).to(model.device)
         penalty = model.penalties.penalty(weights)
         parameters = model.objective.minimise(model.parameters, weights, penalty)

@@ -33,7 +33,7 @@ MOST_STEERING_WORK = 2e6
 class Network:
     description = "mlp"
     reproduction = twin = None
-    retrains_in_batches = True
+    retrains_in_batches = takes_weights = True
 
     def __init__(
         self, training: TrainingSet, device: torch.device, state: State | None = None

@@ -54,6 +54,7 @@ class RefittedModel:
         self.learner = learner
         self.device = device
         self.description = learner.description
+        self.takes_weights = learner.takes_weights
         self.reproduction: Reproduction | None = None
         self._uploaded = uploaded
         self.state = state or self._fit()

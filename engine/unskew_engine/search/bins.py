@@ -7,7 +7,6 @@ import numpy as np
 from unskew_engine.arrays import Floats, Ints
 from unskew_engine.options import Operator, Predicate
 from unskew_engine.tables.table import MISSING, Column
-from unskew_engine.tables.values import plain_number
 
 MOST_NUMBER_BINS = 64
 MOST_CATEGORY_BINS = 250
@@ -124,7 +123,7 @@ class NumberBins(Bins):
         elif self.whole_column.is_whole and inside[0] == low + 1 and 0 < abs(low) < 100:
             bounds[0] = (">=", low + 1)
         return [
-            Predicate(column=self.column.name, op=op, value=plain_number(value))
+            Predicate(column=self.column.name, op=op, value=self.column.spell(value))
             for op, value in bounds
             if np.isfinite(value)
         ]

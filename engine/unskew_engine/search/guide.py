@@ -3,11 +3,10 @@
 from functools import cached_property
 from math import ceil, floor
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from unskew_engine.arrays import Bits, Floats, Ints
+from unskew_engine.arrays import Floats, Ints
 from unskew_engine.fairness.gauge import Impact, stand_in_gauge, steering_gauge
 from unskew_engine.fairness.question import Question
 from unskew_engine.models.base import RowScorer
@@ -68,29 +67,24 @@ class Guide:
 
         def sum_batch(part: slice) -> Tensor:
             sets = self.distinct_rows.of(patterns[part])
-            return effects @ self._indicators(sets, self.distinct_rows)
+            return effects @ self.distinct_rows.indicators(sets, effects.device)
 
         return torch.cat(in_parallel(sum_batch, batches(len(patterns), 64))).cpu().numpy()
 
     def estimate(self, patterns: Ints) -> Impact:
         def estimate_batch(part: slice) -> Impact:
-            removed = self._indicators(self.distinct_rows.of(patterns[part]), self.distinct_rows)
-            outside = self._indicators(
-                ~self._evaluation_rows.of(patterns[part]), self._evaluation_rows
+            training, evaluation, device = (
+                self.distinct_rows,
+                self._evaluation_rows,
+                self._weights.device,
             )
+            removed = training.indicators(training.of(patterns[part]), device)
+            outside = evaluation.indicators(~evaluation.of(patterns[part]), device)
             scores = self._view.estimate(removed.mul_(self._weights), self._estimator)
             return self._gauge.estimated_impact(scores, self._estimator, outside)
 
         size = CELLS_PER_BATCH // max(self.distinct_rows.rows, self._evaluation_rows.rows, 4096)
         return Impact.joined(in_parallel(estimate_batch, batches(len(patterns), size)))
-
-    def _indicators(self, sets: Bits, rows: RowSets) -> Tensor:
-        """Ones and zeros, shaped [rows, patterns]. Only the packed bits travel to the device."""
-        device = self._weights.device
-        packed = torch.from_numpy(sets.view(np.uint8)).to(device).T.contiguous()
-        shifts = torch.arange(8, dtype=torch.uint8, device=device)[:, None]
-        bits = (packed[:, None, :] >> shifts).bitwise_and_(1)
-        return bits.reshape(-1, len(sets))[: rows.rows].float()
 
 
 def row_range(rows: int, options: ExplainOptions) -> tuple[int, int]:

@@ -5,6 +5,8 @@ conditions in descending order, padded with zeros.
 """
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from unskew_engine.arrays import Bits, Ints, Mask
 from unskew_engine.options import Predicate
@@ -104,6 +106,13 @@ class RowSets:
         for place in places.T[1 : np.max(lengths(patterns), initial=1)]:
             covered &= sets[place]
         return covered
+
+    def indicators(self, sets: Bits, device: torch.device) -> Tensor:
+        """Ones and zeros, shaped [rows, patterns]. Only the packed bits travel to the device."""
+        packed = torch.from_numpy(sets.view(np.uint8)).to(device).T.contiguous()
+        shifts = torch.arange(8, dtype=torch.uint8, device=device)[:, None]
+        bits = (packed[:, None, :] >> shifts).bitwise_and_(1)
+        return bits.reshape(-1, len(sets))[: self.rows].float()
 
 
 def to_bits(masks: Mask) -> Bits:

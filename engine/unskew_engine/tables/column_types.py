@@ -1,64 +1,20 @@
 """Give each column of a file its type. Readers' own guesses misread ordinary files silently."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unskew_engine.arrays import Ints
 from unskew_engine.errors import InputError, listing, quoted
 from unskew_engine.options import ColumnType, DecimalMark
-from unskew_engine.tables.numbers import Reading, has_codes, read_numbers
+from unskew_engine.tables.cells import Cells
+from unskew_engine.tables.dates import date_column
+from unskew_engine.tables.numbers import Reading, has_codes
 from unskew_engine.tables.table import MISSING, Column
 
 MOST_CATEGORIES = 20_000
 FEWEST_TEXT_VALUES = 20
-
-
-@dataclass(frozen=True)
-class Cells:
-    """A column as written: its distinct trimmed spellings, and each row's code among them."""
-
-    name: str
-    codes: Ints
-    spellings: pa.Array
-
-    @classmethod
-    def of(cls, name: str, text: pa.Array, missing_words: list[str]) -> "Cells":
-        raw = pc.dictionary_encode(text)
-        trimmed = pc.utf8_trim_whitespace(raw.dictionary)
-        blanks = pa.array(["", *(word.strip().lower() for word in missing_words)])
-        blank = pc.is_in(pc.utf8_lower(trimmed), value_set=blanks)
-        coded = pc.dictionary_encode(pc.if_else(blank, None, trimmed))
-        codes = coded.indices.take(raw.indices).fill_null(MISSING).to_numpy()
-        return cls(name, codes, coded.dictionary)
-
-    @cached_property
-    def counts(self) -> Ints:
-        return np.bincount(self.codes + 1, minlength=len(self.spellings) + 1)[1:]
-
-    @cached_property
-    def with_point(self) -> Reading:
-        return read_numbers(self.spellings, ".")
-
-    @cached_property
-    def with_comma(self) -> Reading:
-        if pc.any(pc.match_substring_regex(self.spellings, "[.,]")).as_py():
-            return read_numbers(self.spellings, ",")
-        return self.with_point
-
-    @property
-    def proven_mark(self) -> DecimalMark | None:
-        """The decimal mark, if the column is numbers under one mark only."""
-        if self.with_point.is_complete == self.with_comma.is_complete:
-            return None
-        return "." if self.with_point.is_complete else ","
-
-    def example(self, spelling: int) -> str:
-        row = np.argmax(self.codes == spelling) + 1
-        return f"{quoted(self.spellings[spelling].as_py())} in data row {row}"
 
 
 def typed_column(cells: Cells, declared: ColumnType | None, mark: DecimalMark | None) -> Column:
@@ -92,12 +48,13 @@ def numeric_column(name: str, numbers: pa.Array) -> Column:
 
 def with_type_of(column: Column, model: Column) -> Column:
     """The column as it would be read in the file that `model` comes from."""
-    if column.is_numeric == model.is_numeric:
+    if column.type == model.type or not (column.is_numeric or model.is_numeric):
         return column
     cells = Cells.of(column.name, column.to_arrow().cast(pa.string()), [])
     if not model.is_numeric:
         return _words(cells, "text" if len(cells.spellings) > MOST_CATEGORIES else "categorical")
-    return typed_column(cells, "numeric", None)
+    dates = model.type == "date" and date_column(cells, day_first=None, is_declared=True)
+    return dates or typed_column(cells, "numeric", None)
 
 
 def _reading(cells: Cells, mark: DecimalMark | None) -> Reading:

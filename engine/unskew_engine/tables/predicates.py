@@ -38,7 +38,7 @@ def covers_where_known(pattern: Sequence[Predicate], table: Table) -> Mask:
 
 def is_in(column: Column, values: Sequence[Value]) -> Mask:
     if column.is_numeric:
-        return np.isin(column.values, [_number(column, value) for value in values])
+        return np.isin(column.values, [column.number_of(value) for value in values])
     wanted = set(map(key_of, values))
     return np.array([*(key in wanted for key in column.keys), False]).take(column.values)
 
@@ -76,17 +76,7 @@ def _holds(predicate: Predicate, column: Column) -> Mask:
         case "!=":
             return ~is_in(column, predicate.values) & ~column.missing
         case comparison:
-            return COMPARISONS[comparison](_numbers(column), _number(column, predicate.values[0]))
-
-
-def _number(column: Column, value: Value) -> float:
-    number = as_number(value)
-    if number is None or not np.isfinite(number):
-        raise InputError(
-            f"Column {quoted(column.name)} is compared as numbers, and {quoted(value)} is not one. "
-            "Give a number."
-        )
-    return number
+            return COMPARISONS[comparison](_numbers(column), column.number_of(predicate.values[0]))
 
 
 def _numbers(column: Column) -> Floats:

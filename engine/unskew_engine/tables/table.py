@@ -17,7 +17,15 @@ from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.errors import InputError, quoted, suggestion
 from unskew_engine.options import ColumnType
 from unskew_engine.results import ColumnProfile, TableProfile
-from unskew_engine.tables.values import Value, key_of, plain_number
+from unskew_engine.tables.values import (
+    MILLISECONDS_PER_DAY,
+    Value,
+    as_days,
+    as_number,
+    iso_date,
+    key_of,
+    plain_number,
+)
 
 MISSING = -1
 UNSEEN = -2
@@ -28,7 +36,7 @@ ID_LIKE_NAME = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Numbers are floats with NaN for missing. Other types are codes into `categories`."""
+    """Numbers and dates (days since 1970) are floats, NaN if missing. The rest are codes."""
 
     name: str
     type: ColumnType
@@ -37,7 +45,7 @@ class Column:
 
     @property
     def is_numeric(self) -> bool:
-        return self.type == "numeric"
+        return self.type in ("numeric", "date")
 
     @cached_property
     def missing(self) -> Mask:
@@ -56,7 +64,7 @@ class Column:
     @cached_property
     def identifies_rows(self) -> bool:
         """An id, a name or free text: it tells rows apart and describes no group of them."""
-        if not self.is_numeric:
+        if self.type != "numeric":
             return self.type == "text"
         rows = len(self.values)
         if rows < 30 or not self.is_whole or len(self.distinct_numbers) <= rows / 2:
@@ -68,9 +76,23 @@ class Column:
     def keys(self) -> list[str]:
         return [key_of(category) for category in self.categories.to_pylist()]
 
+    def spell(self, number: float) -> Value:
+        return iso_date(number) if self.type == "date" else plain_number(number)
+
+    def number_of(self, value: Value) -> float:
+        """A request's value on this column's scale."""
+        number = as_days(value) if self.type == "date" else as_number(value)
+        if number is None or not np.isfinite(number):
+            kind, example = ("dates", "2027-01-31") if self.type == "date" else ("numbers", "12.5")
+            raise InputError(
+                f"Column {quoted(self.name)} is compared as {kind}, and {quoted(value)} is not "
+                f"one. Give one like {example}."
+            )
+        return number
+
     def distinct_values(self) -> list[Value]:
         if self.is_numeric:
-            return [plain_number(number) for number in self.distinct_numbers]
+            return [self.spell(number) for number in self.distinct_numbers]
         return list(self.categories.take(np.unique(self.values[~self.missing])).to_pylist())
 
     def codes_in(self, other: "Column") -> Ints:
@@ -85,6 +107,10 @@ class Column:
         return replace(self, values=self.values[rows])
 
     def to_arrow(self) -> pa.Array:
+        if self.type == "date":
+            ticks = pa.array(np.rint(self.values * MILLISECONDS_PER_DAY), mask=self.missing)
+            times = ticks.cast(pa.int64()).cast(pa.timestamp("ms"))
+            return times.cast(pa.date32()) if self.is_whole else times
         if self.is_numeric:
             numbers = pa.array(self.values, mask=self.missing)
             return numbers.cast(pa.int64()) if self.is_whole else numbers
@@ -95,6 +121,9 @@ class Column:
     @classmethod
     def from_arrow(cls, name: str, stored: pa.ChunkedArray) -> Self:
         cells = stored.combine_chunks()
+        if pa.types.is_temporal(cells.type):
+            ticks = cells.cast(pa.timestamp("ms")).cast(pa.int64()).to_numpy(zero_copy_only=False)
+            return cls(name, "date", ticks / MILLISECONDS_PER_DAY)
         if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
             return cls(name, "numeric", cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
         kind: ColumnType = "categorical" if pa.types.is_dictionary(cells.type) else "text"

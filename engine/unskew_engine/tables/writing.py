@@ -1,4 +1,4 @@
-"""Write a stored table as CSV."""
+"""Write tables as CSV."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,14 +13,17 @@ FORMULA = r"^([=@\t\r]|[+-].*[^\d\s.,+-])"
 
 
 def csv_chunks(stored: Path) -> Iterator[bytes]:
-    """Cells that a spreadsheet would take for a formula get a leading apostrophe."""
     with pq.ParquetFile(stored) as file:
-        names = _as_text(pa.array(file.schema_arrow.names)).to_pylist()
         for index, batch in enumerate(file.iter_batches()):
-            sink = pa.BufferOutputStream()
-            cells = pa.table([_as_text(column) for column in batch.columns], names)
-            pyarrow.csv.write_csv(cells, sink, pyarrow.csv.WriteOptions(include_header=index == 0))
-            yield sink.getvalue().to_pybytes()
+            yield csv_text(batch, with_header=index == 0)
+
+
+def csv_text(rows: pa.RecordBatch, with_header: bool = True) -> bytes:
+    """Cells that a spreadsheet would take for a formula get a leading apostrophe."""
+    names = _as_text(pa.array(rows.column_names)).to_pylist()
+    cells, sink = pa.table(list(map(_as_text, rows.columns)), names), pa.BufferOutputStream()
+    pyarrow.csv.write_csv(cells, sink, pyarrow.csv.WriteOptions(include_header=with_header))
+    return bytes(sink.getvalue())
 
 
 def _as_text(cells: pa.Array) -> pa.Array:

@@ -9,6 +9,7 @@ import numpy as np
 from unskew_engine.arrays import Mask
 from unskew_engine.errors import InputError, blaming, quoted
 from unskew_engine.options import Change, ExplainOptions
+from unskew_engine.repair.options import RepairOptions
 from unskew_engine.tables.predicates import covers, is_in, require_spelling, require_values
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import as_number, key_of
@@ -23,7 +24,7 @@ def changed(table: Table, rows: Mask, changes: Sequence[Change], domain: Table) 
     )
 
 
-def mutable_columns(training: TrainingSet, options: ExplainOptions) -> list[Column]:
+def mutable_columns(training: TrainingSet, options: ExplainOptions | RepairOptions) -> list[Column]:
     table = training.table
     if options.mutable:
         columns = list(dict.fromkeys(_changeable(training, name) for name in options.mutable))
@@ -32,7 +33,7 @@ def mutable_columns(training: TrainingSet, options: ExplainOptions) -> list[Colu
             table.find(each.column) for each in options.privileged + (options.protected or [])
         ]
         plain = (table[name] for name in training.features if name not in training.encoded)
-        columns = [column for column in plain if column not in defining]
+        columns = [column for column in plain if column not in defining and column.type != "date"]
     locked = _one_hot_columns(table)
     return [column for column in columns if column not in locked]
 
@@ -61,6 +62,8 @@ def _changed_column(column: Column, rows: Mask, change: Change, domain: Column) 
     elif column.is_numeric:
         values[rows] = as_number(change.set)
     else:
+        if key_of(change.set) not in domain.keys:
+            require_values(domain, [change.set])
         values[rows] = domain.keys.index(key_of(change.set))
     return replace(column, values=values)
 
@@ -69,6 +72,8 @@ def _changeable(training: TrainingSet, name: str) -> Column:
     column = training.table[name]
     if column.name not in (*training.features, training.label):
         raise InputError(f"Changing {quoted(name)} has no effect: the model does not use it.")
+    if column.type == "date":
+        raise InputError(f"Column {quoted(name)} holds dates, which updates do not change.")
     return column
 
 

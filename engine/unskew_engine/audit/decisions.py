@@ -1,0 +1,131 @@
+"""The decisions under audit, and which rows of a table they are for."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from unskew_engine.arrays import Floats, Ints, Mask
+from unskew_engine.audit.options import AuditOptions
+from unskew_engine.errors import InputError, blaming, listing, quoted
+from unskew_engine.fairness.metrics import FAVORABLE, UNFAVORABLE, UNLABELLED
+from unskew_engine.options import Scalar
+from unskew_engine.results import Notice
+from unskew_engine.tables.predicates import is_in, require_values
+from unskew_engine.tables.table import Column, Table
+from unskew_engine.tables.values import as_days, iso_date, key_of
+from unskew_engine.training import row_weights
+
+YES_AND_NO = {"1": "0", "true": "false", "yes": "no"}
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """One for each audited row."""
+
+    favorable: Mask
+    outcome: Ints
+    weights: Floats
+    notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def has_labels(self) -> bool:
+        return bool((self.outcome != UNLABELLED).any())
+
+    @property
+    def accuracy(self) -> float | None:
+        weights = self.weights * (self.outcome != UNLABELLED)
+        correct = self.favorable == (self.outcome == FAVORABLE)
+        return float(np.average(correct, weights=weights)) if weights.any() else None
+
+
+@dataclass(frozen=True)
+class Scope:
+    rows: Mask
+    notices: list[Notice]
+    is_stale: bool
+
+
+def scope_of(table: Table, options: AuditOptions, now: datetime, uploaded: datetime) -> Scope:
+    today, newest = as_days(now) or 0, as_days(uploaded) or 0
+    rows = np.ones(table.rows, dtype=bool)
+    messages = {}
+    if window := options.window:
+        with blaming("window"):
+            dates = table[window.column]
+            if dates.type != "date" and not dates.missing.all():
+                raise InputError(f"Column {quoted(dates.name)} holds no dates.")
+            dates = Column(dates.name, "date", np.where(dates.missing, np.nan, dates.values))
+            start = dates.number_of(window.start) if window.start else -np.inf
+            end = dates.number_of(window.end) if window.end else np.inf
+        # A date without a time stands for its whole day.
+        today = np.floor(today) if dates.is_whole else today
+        if window.last:
+            start, end = np.nextafter([today - window.last / timedelta(1), today], np.inf)
+        rows = (dates.values >= start) & (dates.values < end)
+        # A mistyped year in the future must not make old data look fresh.
+        newest = dates.values[rows & (dates.values <= today + 1)].max(initial=-np.inf)
+        if undated := np.count_nonzero(dates.missing):
+            messages["rows_without_date"] = f"{undated:,} rows have no date and were left out."
+    if options.decision_column:
+        with blaming("decision_column"):
+            undecided = rows & table[options.decision_column].missing
+        rows &= ~undecided
+        if count := np.count_nonzero(undecided):
+            messages["rows_without_decision"] = (
+                f"{count:,} rows have no decision and were left out."
+            )
+
+    age = options.max_data_age
+    is_stale = bool(age and rows.any() and today - newest > age / timedelta(1))
+    if is_stale:
+        since = (
+            f"is from {iso_date(np.floor(newest))}" if np.isfinite(newest) else "has no past date"
+        )
+        messages["stale_data"] = f"The newest data {since}, which is older than max_data_age."
+    if not rows.any():
+        messages["no_data"] = "There is no data to audit: no row has a decision in the window."
+    return Scope(rows, [Notice(code=k, message=v) for k, v in messages.items()], is_stale)
+
+
+def logged_decisions(table: Table, rows: Mask, options: AuditOptions) -> Decisions:
+    assert options.decision_column
+    with blaming("decision_column"):
+        column = table[options.decision_column]
+    with blaming("favorable"):
+        good = options.favorable or _yes(column)
+        # A log in which everyone was refused holds no favourable value, and is no misspelling.
+        if len(column.distinct_values()) > 1:
+            require_values(column, good)
+    outcome = np.full(table.rows, UNLABELLED)
+    if options.label:
+        with blaming("label"):
+            label = table[options.label]
+            if not label.missing.all():
+                if not is_in(label, good).any():
+                    require_values(label, good)
+                is_good = is_in(label, good)
+                outcome = np.select([label.missing, is_good], [UNLABELLED, FAVORABLE], UNFAVORABLE)
+    with blaming("weight_column"):
+        weight = table[options.weight_column] if options.weight_column else None
+        weights = row_weights(weight, table.rows)
+
+    others = column.take(~is_in(column, good)).distinct_values()
+    messages = {
+        "favorable_assumed": not options.favorable
+        and f"{listing(good)} in {quoted(column.name)} was taken as the favourable decision.",
+        "several_unfavorable_decisions": len(others) > 1
+        and f"These decisions all count as unfavourable: {listing(others)}.",
+    }
+    notices = [Notice(code=code, message=text) for code, text in messages.items() if text]
+    return Decisions(is_in(column, good)[rows], outcome[rows], weights[rows], notices)
+
+
+def _yes(column: Column) -> list[Scalar]:
+    values = column.distinct_values()
+    for yes, no in YES_AND_NO.items():
+        if set(map(key_of, values)) <= {yes, no}:
+            return [each for each in values if key_of(each) == yes] or [yes]
+    raise InputError(
+        f"Column {quoted(column.name)} holds {listing(values)}. List the good ones in favorable."
+    )

@@ -1,0 +1,99 @@
+"""What an audit can be asked."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from unskew_engine.options import Options, Scalar, Seed, Text
+
+UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+Share = Annotated[float, Field(gt=0, le=1)]
+Values = Annotated[list[Scalar], Field(min_length=1, max_length=1000)]
+
+
+def _with_short_spelling(given: object) -> object:
+    short = isinstance(given, str) and re.fullmatch(r"([0-9]{1,6}) ?([smhdw])", given)
+    return timedelta(**{UNITS[short[2]]: int(short[1])}) if short else given
+
+
+Duration = Annotated[
+    timedelta,
+    Field(gt=timedelta(0), le=timedelta(days=36500)),
+    BeforeValidator(_with_short_spelling, json_schema_input_type=str | float),
+]
+
+
+class Sensitive(Options):
+    column: Text
+    cuts: Annotated[list[float], Field(min_length=1, max_length=100)] | None = None
+    """For a number. `[25, 45]` makes the groups `< 25`, `25 to < 45` and `>= 45`."""
+
+
+def _as_sensitive(given: object) -> object:
+    return {"column": given} if isinstance(given, str) else given
+
+
+GivenSensitive = Annotated[
+    Sensitive, BeforeValidator(_as_sensitive, json_schema_input_type=Sensitive | str)
+]
+
+
+class Limits(Options):
+    """The smallest impact ratio, and the largest gap in each metric. Null is no limit."""
+
+    impact_ratio: Share | None = 0.8
+    statistical_parity: Share | None = None
+    equal_opportunity: Share | None = None
+    predictive_parity: Share | None = None
+    predictive_equality: Share | None = None
+    equalized_odds: Share | None = None
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not self.model_dump(exclude_none=True):
+            raise ValueError("keep at least one limit")
+        return self
+
+
+class Window(Options):
+    """The rows to audit, by a date column. Give `last`, or `start` and `end`."""
+
+    column: Text
+    last: Duration | None = None
+    """Such as `30d`, counted back from the job's submission."""
+    start: Text | None = None
+    end: Text | None = None
+    """The first date or time that is left out."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.last and (self.start or self.end):
+            raise ValueError("give either last, or start and end")
+        return self
+
+
+class AuditOptions(Options):
+    sensitive: Annotated[list[GivenSensitive], Field(min_length=1, max_length=6)]
+    intersections: bool = True
+    """Whether every combination of the sensitive columns is audited too."""
+    limits: Limits = Limits()
+    reference: dict[Text, Scalar] = {}
+    """A value for some sensitive columns. By default the best-treated group is the reference."""
+    min_group_rows: Annotated[int, Field(ge=1, le=10**9)] = 30
+    window: Window | None = None
+    max_data_age: Duration | None = None
+    """Of the newest date in the window, or else of the dataset's upload. Older data cannot pass."""
+    explain: bool = True
+    """Whether a model that fails has its worst gap explained."""
+    seed: Seed = 0
+
+    decision_column: Text | None = None
+    """Logged decisions, to audit in place of a model."""
+    favorable: Values | None = None
+    """With `decision_column`: the good decisions. By default 1, true or yes."""
+    label: Text | None = None
+    """With `decision_column`: true outcomes, if there are any, spelt as the decisions are."""
+    weight_column: Text | None = None
+    """With `decision_column`. A model's audit uses the model's."""

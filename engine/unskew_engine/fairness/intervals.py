@@ -1,0 +1,72 @@
+"""Intervals for rates, their differences and their ratios. All hold at rates of 0 and 1.
+
+A rate gets Wilson's interval. Two are combined by the method of variance estimates recovery
+(Newcombe 1998 for a difference; Donner and Zou 2012 for a ratio).
+"""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from unskew_engine.arrays import Floats
+
+LEVEL = 0.05
+# With fewer rows on either side, the spread of their weights is too uncertain to rely on alone.
+FEWEST_FOR_OWN_VARIANCE = 10
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """NaN where undefined."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+
+    def __getitem__(self, index: Any) -> "Bounded":
+        return Bounded(self.value[index], self.low[index], self.high[index])
+
+
+def z_for(comparisons: int) -> float:
+    """Bonferroni's: all of that many intervals hold together, 95% of the time."""
+    return NormalDist().inv_cdf(1 - LEVEL / 2 / max(comparisons, 1))
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def rate(hits: Floats, misses: Floats, z: float) -> Bounded:
+    """Both are shaped [3, groups]: rows, summed weight and summed squared weight."""
+    weight = hits[1] + misses[1]
+    share = hits[1] / weight
+    # The unweighted rows that would vary as much. Scaling all weights leaves it unchanged.
+    kish = weight**2 / (hits[2] + misses[2])
+    own = hits[1] * misses[1] / (hits[2] * (1 - share) ** 2 + misses[2] * share**2)
+    is_plentiful = np.minimum(hits[0], misses[0]) >= FEWEST_FOR_OWN_VARIANCE
+    rows = np.where(is_plentiful, own, np.fmin(own, kish))
+    centre = (share + z**2 / (2 * rows)) / (1 + z**2 / rows)
+    reach = z * np.sqrt(share * (1 - share) / rows + z**2 / (4 * rows**2)) / (1 + z**2 / rows)
+    low, high = np.where(share == 0, 0, centre - reach), np.where(share == 1, 1, centre + reach)
+    return Bounded(share, low, high)
+
+
+def difference(first: Bounded, second: Bounded) -> Bounded:
+    value = first.value - second.value
+    below = np.hypot(first.value - first.low, second.high - second.value)
+    above = np.hypot(first.high - first.value, second.value - second.low)
+    return Bounded(value, value - below, value + above)
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def ratio(first: Bounded, second: Bounded) -> Bounded:
+    """Infinite where only the second rate is 0."""
+    value = first.value / second.value
+    return Bounded(value, _lowest_ratio(first, second), 1 / _lowest_ratio(second, first))
+
+
+def _lowest_ratio(top: Bounded, bottom: Bounded) -> Floats:
+    product = top.value * bottom.value
+    above = top.low * (2 * top.value - top.low)
+    below = bottom.high * (2 * bottom.value - bottom.high)
+    lowest = above / (product + np.sqrt((product**2 - above * below).clip(min=0)))
+    return np.where(top.value == 0, 0, lowest)

@@ -1,0 +1,157 @@
+"""Propose next steps from first-order row effects, at the model that the steps so far give."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from unskew_engine.arrays import Floats, Ints
+from unskew_engine.errors import InputError
+from unskew_engine.fairness.question import Question
+from unskew_engine.options import Change, Predicate
+from unskew_engine.repair.options import Action, RepairOptions, Step
+from unskew_engine.search.space import PatternSpace, unpack
+from unskew_engine.tables.predicates import covers
+from unskew_engine.training import TrainingSet
+from unskew_engine.updates.best_update import Updater
+from unskew_engine.updates.changes import mutable_columns
+
+FEWEST_ROWS = 10
+QUANTILES = 16
+WORTH_A_CONDITION = 0.03
+# What a row must add to be in a pattern, in mean effects. Higher prices give narrower patterns.
+ROW_PRICES = (0, 0.5, 1.5)
+# Of the gap left to close. First order mostly underestimates, so these reach further down.
+STRIDES = (1, 0.8, 0.6, 0.4, 0.2)
+UPDATED_PATTERNS = 4
+
+Conditions = tuple[Predicate, ...]
+Merit = Callable[[Floats, Floats], Floats]
+"""Of patterns, from their summed effects and their rows."""
+
+
+class Proposer:
+    def __init__(
+        self,
+        question: Question,
+        space: PatternSpace,
+        labels: list[Conditions],
+        options: RepairOptions,
+        room: float,
+        sign: float,
+    ) -> None:
+        """`labels` start each pattern. `room` is the share of rows that may still be touched.
+
+        `sign` is that of the gap to close. Near zero, this model's own may be the other.
+        """
+        self._sign = sign
+        self._question, self._space, self._labels, self._options = question, space, labels, options
+        self._training = training = question.model.training
+        self._scorer = question.view.influence(question.search.gap_gradient)
+        rows = training.table.rows
+        self._fewest, self._most = max(options.min_support * rows, FEWEST_ROWS), room * rows
+        self._starts = np.append(0, np.cumsum(space.value_bins + 2))
+        self._bins = (
+            (space.bins_of(training.table) + self._starts[:-1, None]).astype(np.int32).T.copy()
+        )
+        self._conditions = space.conditions(QUANTILES)
+        self._removal = self._closed_by_removing(flipped=False)
+
+    def reweights(self) -> Iterator[Step]:
+        """Down for rows that widen the gap, and up for rows that narrow it."""
+        unit = np.abs(self._removal).mean()
+        for sign, factor in ((1, 0.5), (-1, 2.0)):
+            for price in ROW_PRICES:
+
+                def merit(effect: Floats, rows: Floats, price: float = price) -> Floats:
+                    return np.asarray(effect - price * unit * rows)
+
+                for pattern in self._climbs(sign * self._removal, merit):
+                    yield Step(action="reweight", pattern=list(pattern), factor=factor)
+
+    def whole_steps(self, action: Action, needed: float) -> Iterator[Step]:
+        """These have no strength to tune, so their patterns come in several sizes."""
+        effects = self._removal
+        if action == "relabel":
+            effects = effects - self._closed_by_removing(flipped=True)
+        unit = float(np.abs(effects).mean())
+        patterns: dict[Conditions, None] = {}
+        for stride in STRIDES:
+
+            def merit(effect: Floats, rows: Floats, goal: float = stride * needed) -> Floats:
+                closeness: Floats = (
+                    goal / np.maximum(np.abs(effect), goal) * np.minimum(effect, goal)
+                )
+                return closeness - 0.05 * unit * rows
+
+            patterns |= dict.fromkeys(self._climbs(effects, merit))
+        if action == "update":
+            ranked = list(patterns)[:: max(len(patterns) // UPDATED_PATTERNS, 1)]
+            yield from filter(None, map(self._update, ranked))
+        else:
+            yield from (step_on(self._training, action, pattern) for pattern in patterns)
+
+    def _update(self, pattern: Conditions) -> Step | None:
+        rows = covers(pattern, self._training.table)
+        mutable = mutable_columns(self._training, self._options)
+        with suppress(InputError):
+            if update := Updater(self._question, self._scorer, rows).best(mutable):
+                return Step(action="update", pattern=list(pattern), changes=update.changes)
+        return None
+
+    def _closed_by_removing(self, *, flipped: bool) -> Floats:
+        rows = self._training.distinct
+        change = self._scorer(rows.table, rows.favorable ^ flipped)[rows.index]
+        closed: Floats = -self._sign * change * self._training.weights
+        return closed
+
+    def _climbs(self, effects: Floats, merit: Merit) -> Iterator[Conditions]:
+        """From each label, add the best condition for as long as that pays, giving every stop."""
+        space, (column, first, last) = self._space, unpack(self._conditions)
+        low, high = self._starts[column] + first, self._starts[column] + last + 1
+        for root in self._labels:
+            members: Ints = np.flatnonzero(covers(root, self._training.table))
+            chosen: list[int] = []
+            best = 0.0
+            while len(chosen) + len(root) < self._options.max_predicates:
+                bins = self._bins[members]
+                totals = (
+                    np.append(0, np.bincount(bins.ravel(), each, self._starts[-1]).cumsum())
+                    for each in (effects[members].repeat(bins.shape[1]), None)
+                )
+                effect, rows = (each[high] - each[low] for each in totals)
+                # Too many rows are worth only the part that a later condition could keep.
+                kept = np.minimum(self._most / rows.clip(min=1), 1)
+                values = merit(effect * kept, rows * kept)
+                values[(rows < self._fewest) | np.isin(column, column[chosen])] = -np.inf
+                if len(members) > self._most:
+                    values[rows > max(0.8 * len(members), self._most)] = -np.inf
+                    best = 0.0
+                if values.max(initial=-np.inf) <= best * (1 + WORTH_A_CONDITION):
+                    break
+                chosen.append(at := int(values.argmax()))
+                best, own = values[at], bins[:, column[at]]
+                members = members[(own >= low[at]) & (own < high[at])]
+                if len(members) <= self._most:
+                    yield (*space.predicates(-np.sort(-self._conditions[chosen])), *root)
+
+
+def step_on(training: TrainingSet, action: Action, pattern: Conditions) -> Step:
+    """A removal, or a relabelling to the commonest value of the class that the rows lack most."""
+    if action == "remove":
+        return Step(action=action, pattern=list(pattern))
+    mostly_favorable = training.favorable[covers(pattern, training.table)].mean() > 0.5
+    label = training.table[training.label].take(training.favorable != mostly_favorable)
+    counts = np.unique(label.values[~label.missing], return_counts=True)[1]
+    change = Change(column=label.name, set=label.distinct_values()[counts.argmax()])
+    return Step(action=action, pattern=list(pattern), changes=[change])
+
+
+def label_conditions(training: TrainingSet) -> list[Conditions]:
+    """For the favourable rows, and for the others."""
+    label, found = training.table[training.label], []
+    for rows in (training.favorable, ~training.favorable):
+        first, *more = label.take(rows).distinct_values()[:1000]
+        value = (first, *more) if more else first
+        found.append((Predicate(column=label.name, op="in" if more else "=", value=value),))
+    return list(found)

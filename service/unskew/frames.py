@@ -1,0 +1,82 @@
+"""Between DataFrames and the service's tables."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from unskew_engine.repair.options import Plan
+from unskew_engine.repair.plans import apply_steps
+from unskew_engine.tables.table import Column
+from unskew_engine.tables.typing import typed_table
+from unskew_engine.tables.values import key_of
+
+
+def coded_categories(frame: pd.DataFrame) -> dict[str, str]:
+    """Numbers that pandas holds as categories, which the service would take for measurements."""
+    return {
+        str(name): "categorical"
+        for name, dtype in frame.dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype)
+        and pd.api.types.is_numeric_dtype(dtype.categories)
+    }
+
+
+def to_parquet(frame: pd.DataFrame) -> io.BytesIO:
+    return io.BytesIO(_one_type_per_column(frame).to_parquet(index=False))
+
+
+def apply_plan(plan: Plan | dict[str, Any] | Path | str, frame: pd.DataFrame) -> pd.DataFrame:
+    """A repaired copy of the frame, with its index kept. This needs no server.
+
+    `plan` is a repair's plan, the same as JSON data, or the path of a file with that JSON.
+    """
+    if isinstance(plan, Path | str):
+        plan = Plan.model_validate_json(Path(plan).read_bytes())
+    plan, repaired = Plan.model_validate(plan), frame.copy()
+    if not plan.steps:
+        return repaired
+    own_name = {key_of(name): name for name in frame.columns}
+    used = [own_name[key] for key in map(key_of, plan.spec.types) if key in own_name]
+    raw = pa.Table.from_pandas(
+        _one_type_per_column(frame[used or frame.columns]), preserve_index=False
+    )
+    before = typed_table(raw, plan.spec)
+    after, factors, _ = apply_steps(before, plan.steps)
+    for column in after:
+        if column is not before[column.name]:
+            name = own_name[key_of(column.name)]
+            repaired[name] = _changed(frame[name], before[column.name], column)
+    if weight := plan.weight_column:
+        name = own_name.get(key_of(weight), weight)
+        repaired[name] = repaired.get(name, 1) * factors
+    return repaired.loc[factors > 0]
+
+
+def _changed(own: "pd.Series[Any]", before: Column, after: Column) -> "pd.Series[Any]":
+    """In the frame's own spelling and type, by copying from a row that has the new value."""
+    differs = (before.values != after.values) & ~after.missing
+    if after.is_numeric and pd.api.types.is_numeric_dtype(own):
+        numbers: pd.Series[Any] = pd.Series(
+            np.where(differs, after.values, before.values), own.index
+        )
+        return numbers.astype(own.dtype) if after.is_whole else numbers
+    source, rows = np.arange(len(own)), np.flatnonzero(differs)
+    for value in np.unique(after.values[rows]):
+        source[rows[after.values[rows] == value]] = np.argmax(before.values == value)
+    copied = own.iloc[source].set_axis(own.index)
+    is_new = before.values[source] != after.values
+    return (
+        copied.astype(object).mask(differs & is_new, after.values)
+        if (differs & is_new).any()
+        else copied
+    )
+
+
+def _one_type_per_column(frame: pd.DataFrame) -> pd.DataFrame:
+    """The service types text itself."""
+    mixed = [name for name, dtype in frame.dtypes.items() if dtype in ("object", "category")]
+    return frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str)

@@ -1,0 +1,38 @@
+"""What an API process does between requests: fire schedules and send webhooks."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+
+from fastapi.concurrency import run_in_threadpool
+
+from unskew_service.courier import Courier
+from unskew_service.scheduler import fire_due_schedules
+from unskew_store.store import Store
+
+PAUSE_SECONDS = 0.5
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def background_work(store: Store) -> AsyncIterator[None]:
+    chores = (partial(run_in_threadpool, fire_due_schedules, store), Courier(store).send_due)
+    tasks = [asyncio.create_task(_repeat(chore)) for chore in chores]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(PAUSE_SECONDS)
+        try:
+            await chore()
+        except Exception as error:
+            log.warning("Background work failed with %s and will run again.", type(error).__name__)

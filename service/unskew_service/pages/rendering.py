@@ -1,0 +1,58 @@
+"""Render a template as a response that can load nothing from elsewhere."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from unskew_service.pages.charts import line_chart
+
+POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; connect-src 'self'; "
+    "img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+NOTHING = "\N{EN DASH}"
+
+
+def _percent(share: float | None, digits: int = 1) -> str:
+    return NOTHING if share is None else f"{share:z.{digits}%}"
+
+
+def _decimal(number: float | None) -> str:
+    return NOTHING if number is None else f"{number:z.2f}"
+
+
+def _points(share: float | None, sign: str = "") -> str:
+    return NOTHING if share is None else f"{share * 100:{sign}z.1f}"
+
+
+def _time(time: datetime | None) -> str:
+    return NOTHING if time is None else f"{time:%Y-%m-%d %H:%M} UTC"
+
+
+_templates = Environment(
+    loader=PackageLoader("unskew_service.pages"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {
+    "percent": _percent,
+    "decimal": _decimal,
+    "points": _points,
+    "time": _time,
+    "compact_json": lambda values: json.dumps(
+        {name: value for name, value in values.items() if value is not None}, ensure_ascii=False
+    ),
+    "count": "{:,}".format,
+    "words": lambda name: name.replace("_", " "),
+}
+_templates.globals["line_chart"] = line_chart
+
+
+def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    headers = {"Content-Security-Policy": POLICY, "Cache-Control": "no-store"}
+    return HTMLResponse(_templates.get_template(template).render(values), status, headers)

@@ -1,0 +1,97 @@
+"""A finished job as one self-contained page, or its findings as CSV."""
+
+from typing import Any, Literal
+
+import pyarrow as pa
+from fastapi import HTTPException, Response
+
+from unskew_engine.audit.results import AuditedGroup, AuditResult
+from unskew_engine.fairness.metrics import METRICS
+from unskew_engine.repair.results import RepairResult, RepairStep
+from unskew_engine.results import (
+    Cluster,
+    ExplainResult,
+    Explanation,
+    Interval,
+    SuspectsResult,
+    TableProfile,
+)
+from unskew_engine.tables.writing import csv_text
+from unskew_service import schemas
+from unskew_service.pages.rendering import page
+
+Format = Literal["html", "csv"]
+Row = dict[str, Any]
+RATE_COLUMNS = ("favorable_rate", "true_positive_rate", "false_positive_rate", "precision")
+
+
+def report(job: schemas.Job, format: Format) -> Response:
+    if not job.has_ended:
+        raise HTTPException(409, f"The job is {job.state}. Its report comes when it ends.")
+    if format == "html":
+        return page("report.html", job=job)
+    if job.result is None:
+        raise HTTPException(409, f"The job is {job.state}, so it has no findings.")
+    rows = _rows(job) or [{"summary": getattr(job.result, "summary", "")}]
+    headers = {"Content-Disposition": f'attachment; filename="{job.id}.csv"'}
+    return Response(csv_text(pa.RecordBatch.from_pylist(rows)), 200, headers, "text/csv")
+
+
+def _rows(job: schemas.Job) -> list[Row]:
+    match job.result:
+        case AuditResult(groups=groups):
+            return [_group_row(each) for each in groups]
+        case ExplainResult(explanations=explanations):
+            return [_effect_row(each) | _update_cells(each) for each in explanations]
+        case SuspectsResult(clusters=clusters):
+            return [_effect_row(each) for each in clusters]
+        case RepairResult(steps=steps):
+            return [_step_row(each) for each in steps]
+        case TableProfile(columns=columns):
+            return [each.model_dump() for each in columns]
+    return [{"feature": name} for name in getattr(job.result, "features", [])]
+
+
+def _bounded(name: str, value: float | None, interval: Interval | Any) -> Row:
+    low, high = interval or (None, None)
+    return {name: value, f"{name}_low": low, f"{name}_high": high}
+
+
+def _group_row(group: AuditedGroup) -> Row:
+    row = {"group": group.text} | group.model_dump(include={"rows", "assessed", "verdict"})
+    for name in ("impact_ratio", *RATE_COLUMNS):
+        row |= _bounded(name, getattr(group, name), getattr(group, f"{name}_interval"))
+    for metric in METRICS:
+        gap = group.gaps.get(metric)
+        row |= _bounded(f"{metric}_gap", gap.value if gap else None, gap and gap.interval)
+    return row
+
+
+def _effect_row(found: Explanation | Cluster) -> Row:
+    return (
+        {"id": found.id, "pattern": found.text, "rows": found.rows, "support": found.support}
+        | _bounded("responsibility", found.responsibility, found.responsibility_interval)
+        | {"confirmed": found.confirmed}
+        | found.measured.model_dump(exclude={"rows"})
+    )
+
+
+def _step_row(step: RepairStep) -> Row:
+    standing = step.after
+    rates = {
+        f"{group}_{rate}": value
+        for group, own in standing.rates.items()
+        for rate, value in own.items()
+    }
+    gaps = {f"{metric}_gap": gap for metric, gap in standing.gaps.items()}
+    figures = {"rows": step.rows, "gap": standing.gap, "accuracy": standing.accuracy}
+    return {"step": step.text} | figures | rates | gaps
+
+
+def _update_cells(found: Explanation) -> Row:
+    update = found.update
+    return {
+        "update": update and update.text,
+        "update_responsibility": update and update.responsibility,
+        "update_confirmed": update and update.confirmed,
+    }

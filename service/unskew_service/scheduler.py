@@ -1,0 +1,76 @@
+"""Start the jobs of schedules that are due. Every API process does this, and one of them wins."""
+
+from datetime import datetime
+
+from pydantic import TypeAdapter
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from unskew_engine.errors import InputError
+from unskew_service import schemas
+from unskew_service.access import Access
+from unskew_service.cron import next_due
+from unskew_service.submission import Submission
+from unskew_store import jobs
+from unskew_store.database import database_time
+from unskew_store.records import Job, Schedule
+from unskew_store.store import Store
+
+JOB_REQUEST: TypeAdapter[schemas.JobRequest] = TypeAdapter(schemas.JobRequest)
+
+
+def fire_due_schedules(store: Store) -> None:
+    with store.transaction() as session:
+        now = database_time(session)
+        active = select(Schedule).filter_by(state="active")
+        due = session.scalars(active.where(Schedule.next_due_at <= now)).all()
+    for schedule in due:
+        run = Run(store, schedule)
+        # Counting on from now collapses all missed times into this run.
+        following = next_due(schedule.cron, schedule.timezone, now)
+        unclaimed = update(Schedule).filter_by(
+            id=schedule.id, state="active", next_due_at=schedule.next_due_at
+        )
+        with store.transaction() as session:
+            if session.scalar(unclaimed.values(next_due_at=following).returning(Schedule.id)):
+                run.add(session, schedule.next_due_at)
+        store.queue.announce_work()
+
+
+class Run:
+    """One run of a schedule, with `name@latest` meaning what it means now."""
+
+    def __init__(self, store: Store, schedule: Schedule) -> None:
+        self._schedule = schedule
+        self._outcome: Submission | InputError
+        try:
+            request = JOB_REQUEST.validate_python(schedule.job)
+            self._outcome = Submission.of(Access(store, schedule.project), request)
+        except InputError as error:
+            self._outcome = error
+
+    @property
+    def input_ids(self) -> list[str]:
+        return (
+            [each.id for each in self._outcome.inputs]
+            if isinstance(self._outcome, Submission)
+            else []
+        )
+
+    def add(self, session: Session, due_at: datetime | None) -> Job:
+        """A run that finds no data is recorded as a failed job, so that someone hears of it."""
+        schedule, outcome = self._schedule, self._outcome
+        columns = {"schedule_id": schedule.id, "due_at": due_at}
+        if isinstance(outcome, Submission):
+            return outcome.add(session, **columns)
+        job = jobs.add(session, schedule.project, schedule.job["kind"], schedule.job, [], **columns)
+        detail = f"This run found no data or no model. {outcome.message}"
+        return jobs.refuse(session, job, jobs.failure("no_data", detail, outcome.field))
+
+
+def schedules_using(caller: Access, resource_id: str) -> list[str]:
+    """The active schedules whose next run would read a dataset or a model."""
+    with caller.store.transaction() as session:
+        active = select(Schedule).filter_by(project=caller.project, state="active")
+        schedules = session.scalars(active).all()
+    return [each.id for each in schedules if resource_id in Run(caller.store, each).input_ids]

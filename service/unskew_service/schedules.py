@@ -1,0 +1,122 @@
+"""`/v1/schedules`: run a job again and again, and see how its result moves."""
+
+from fastapi import Response
+from sqlalchemy import delete, update
+from sqlalchemy.orm import Session
+
+from unskew_engine.errors import InputError
+from unskew_service import lookup, schemas
+from unskew_service.access import Access, Caller, guarded_router
+from unskew_service.cron import first_due, next_due
+from unskew_service.idempotency import Creation, IdempotencyKey
+from unskew_service.jobs import show_job
+from unskew_service.problems import documented
+from unskew_service.scheduler import Run
+from unskew_service.submission import Submission
+from unskew_store.database import database_time
+from unskew_store.records import Job, Schedule, new_id
+
+router = guarded_router("schedules")
+
+
+@router.post("", status_code=201, response_model=schemas.Schedule, responses=documented(400, 413))
+def create_schedule(
+    caller: Caller, request: schemas.ScheduleRequest, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Names such as `loans@latest` are resolved anew for each run."""
+    asked = request.model_dump(mode="json")
+    creation = Creation(caller, idempotency_key, "schedules", asked)
+    if answer := creation.earlier_answer():
+        return answer
+    try:
+        Submission.of(caller, request.job).check()
+    except InputError as error:
+        raise InputError(error.message, f"job.{error.field or 'kind'}") from error
+
+    def create(session: Session) -> schemas.Schedule:
+        due = first_due(request.cron, request.timezone, database_time(session))
+        schedule = Schedule(id=new_id("sched"), project=caller.project, next_due_at=due, **asked)
+        session.add(schedule)
+        session.flush()
+        return _show(schedule)
+
+    return creation.commit(201, create)
+
+
+@router.get("")
+def list_schedules(
+    caller: Caller, cursor: lookup.Cursor = None, limit: lookup.Limit = 100
+) -> schemas.Page[schemas.Schedule]:
+    return lookup.newest_first(caller, Schedule, _show, cursor, limit)
+
+
+@router.get("/{id}")
+def get_schedule(caller: Caller, id: str) -> schemas.Schedule:
+    return _show(lookup.get(caller, Schedule, id))
+
+
+@router.get("/{id}/runs")
+def list_runs(
+    caller: Caller, id: str, cursor: lookup.Cursor = None, limit: lookup.Limit = 100
+) -> schemas.Page[schemas.Run]:
+    """The schedule's history, newest first."""
+    schedule = lookup.get(caller, Schedule, id)
+    return lookup.newest_first(caller, Job, _show_run, cursor, limit, schedule_id=schedule.id)
+
+
+@router.post("/{id}/run", status_code=202, response_model=schemas.Job)
+def run_schedule(caller: Caller, id: str, idempotency_key: IdempotencyKey = None) -> Response:
+    """Run it now, even if it is paused. Its due times stay as they are."""
+    creation = Creation(caller, idempotency_key, "jobs", {"schedule_id": id})
+    if answer := creation.earlier_answer():
+        return answer
+    run = Run(caller.store, lookup.get(caller, Schedule, id))
+    return creation.commit(202, lambda session: show_job(run.add(session, due_at=None)))
+
+
+@router.post("/{id}/pause")
+def pause_schedule(caller: Caller, id: str) -> schemas.Schedule:
+    return _change(caller, lookup.get(caller, Schedule, id), state="paused")
+
+
+@router.post("/{id}/resume")
+def resume_schedule(caller: Caller, id: str) -> schemas.Schedule:
+    """Times that passed during the pause are not run."""
+    schedule = lookup.get(caller, Schedule, id)
+    if schedule.state == "active":
+        return _show(schedule)
+    with caller.store.transaction() as session:
+        due = next_due(schedule.cron, schedule.timezone, database_time(session))
+    # If the clock was set back, an earlier time may have fired already.
+    return _change(caller, schedule, state="active", next_due_at=max(due, schedule.next_due_at))
+
+
+@router.delete("/{id}", status_code=204)
+def delete_schedule(caller: Caller, id: str) -> None:
+    """Its jobs stay."""
+    schedule = lookup.get(caller, Schedule, id)
+    with caller.store.transaction() as session:
+        session.execute(delete(Schedule).filter_by(id=schedule.id))
+
+
+def _change(caller: Access, schedule: Schedule, **values: object) -> schemas.Schedule:
+    with caller.store.transaction() as session:
+        unchanged = update(Schedule).filter_by(id=schedule.id, state=schedule.state)
+        session.execute(unchanged.values(values))
+    return get_schedule(caller, schedule.id)
+
+
+def _show(schedule: Schedule) -> schemas.Schedule:
+    paused = {"next_due_at": None} if schedule.state == "paused" else {}
+    return schemas.Schedule.model_validate(lookup.fields_of(schedule) | paused)
+
+
+def _show_run(job: Job) -> schemas.Run:
+    result = job.result or {}
+    changes = result.get("since_last_run") or {}
+    causes = {
+        "causes": [each["text"] for each in changes["current"]] if changes else None,
+        "new_causes": changes.get("new", []),
+        "gone_causes": changes.get("gone", []),
+    }
+    return schemas.Run.model_validate(result | lookup.fields_of(job) | causes | {"job_id": job.id})

@@ -1,0 +1,54 @@
+"""From a job's request to its row. Requests and schedules both come this way."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from unskew_engine.audit.options import AuditOptions
+from unskew_engine.errors import InputError
+from unskew_service import lookup, schemas
+from unskew_service.access import Access
+from unskew_service.checks import check_audit, check_question
+from unskew_store import jobs
+from unskew_store.records import Dataset, Job, Model
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A request with its names resolved."""
+
+    caller: Access
+    request: schemas.JobRequest
+    evaluation: Dataset
+    model: Model | None
+    train: Dataset | None
+
+    @classmethod
+    def of(cls, caller: Access, request: schemas.JobRequest) -> "Submission":
+        model = train = None
+        if request.model_id is not None:
+            model = lookup.get_input(caller, Model, request.model_id, "model_id")
+            train = lookup.get_input(caller, Dataset, model.train_dataset_id, "model_id")
+        evaluation = lookup.get_input(caller, Dataset, request.eval_dataset_id, "eval_dataset_id")
+        if train and getattr(request, "name", None) in (train.name, evaluation.name):
+            raise InputError("The repaired data needs a name that its inputs do not have.", "name")
+        return cls(caller, request, evaluation, model, train)
+
+    @property
+    def inputs(self) -> list[Dataset | Model]:
+        return [each for each in (self.model, self.train, self.evaluation) if each]
+
+    def check(self) -> None:
+        store = self.caller.store
+        if isinstance(self.request, AuditOptions):
+            check_audit(store, self.train, self.model, self.evaluation, self.request)
+        else:
+            assert self.train and self.model
+            check_question(store, self.train, self.model, self.evaluation, self.request)
+
+    def add(self, session: Session, **columns: Any) -> Job:
+        ids = {"model_id": self.model and self.model.id, "eval_dataset_id": self.evaluation.id}
+        resolved = self.request.model_dump(mode="json") | ids
+        project, kind = self.caller.project, self.request.kind
+        return jobs.add(session, project, kind, resolved, self.inputs, **columns)

@@ -1,0 +1,77 @@
+import shutil
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.generated import people
+from tests.support.requests import slow_job
+from tests.support.requirements import require
+from unskew_store.keys import open_session
+
+MARKUP = "<img src=x onerror=alert(1)><b>group</b>"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+pytestmark = pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def page():
+    require(chromium := shutil.which("chromium"), "chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+
+
+def test_sign_in_follow_a_job_and_open_its_report(page, deployment, api):
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto(deployment.url)
+    for key in ("wrong", api.key):
+        page.get_by_label("API key").fill(key)
+        page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_text("No job has been submitted yet.")).to_be_visible()
+
+    blocker = api.post("/v1/jobs", json=slow_job(api) | {"k": 50, "updates": True}).json()
+    data = people(2000, 0, advantage=2).rename(columns={"group": MARKUP})
+    model = api.client.create_model(data, "y", 1)
+    schedule = api.client.create_schedule(
+        "0 0 29 2 *", "audit", model, data, sensitive=[MARKUP], name="<i>n"
+    )
+    api.client.run(schedule)
+    expect(page.get_by_text("climbing")).to_be_visible(timeout=90_000)
+    page.get_by_role("link", name="audit", exact=True).click()
+    expect(page.get_by_label("Progress")).to_be_visible()
+    api.client.cancel(blocker["id"])
+    page.get_by_role("link", name="Printable report").click(timeout=90_000)
+
+    expect(page.locator(".finding")).to_contain_text(f"for {MARKUP} = b")
+    expect(page.get_by_text("no legal finding")).to_be_visible()
+    assert page.locator("img, b").count() == 0
+    page.goto(f"{deployment.url}/ui/schedules")
+    page.get_by_role("link", name="<i>n").click()
+    expect(page.get_by_role("img", name="Lowest impact ratio")).to_be_visible()
+    page.get_by_role("link", name="Models").click()
+    expect(page.get_by_text(f"{model.name}@{model.version}")).to_be_visible()
+    page.get_by_role("link", name="API").click()
+    expect(page.get_by_text("/v1/schedules", exact=True).first).to_be_visible()
+    assert all(url.startswith((deployment.url, "data:")) for url in requested)
+
+    page.goto(f"{deployment.url}/ui")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("API key")).to_be_visible()
+
+
+def test_a_session_opens_only_its_own_projects_pages(deployment, api):
+    job = api.client.create_model(people(100, 0), "y", 1).job_id
+    own, other = (open_session(deployment.store, p.key) for p in (api, deployment.new_project()))
+    forged = own.replace(own.split(".")[1], "9999999999")
+
+    def status(path, session):
+        headers = {"Cookie": f"unskew_session={session}"}
+        return httpx.get(deployment.url + path, headers=headers, trust_env=False).status_code
+
+    assert [status(f"/ui/jobs/{job}", each) for each in (own, other, forged)] == [200, 404, 401]
+    assert status(f"/v1/jobs/{job}", own) == 401
+    form = {"key": api.key, "next": "//elsewhere.invalid"}
+    answer = httpx.post(f"{deployment.url}/ui/sign-in", data=form, trust_env=False)
+    assert answer.headers["location"] == "/ui"

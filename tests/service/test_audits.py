@@ -1,0 +1,65 @@
+import io
+
+import pandas as pd
+import pytest
+
+from tests.support import truth
+from tests.support.generated import people
+from tests.support.requests import problem, register
+
+TRAIN, TEST = people(2000, 0, advantage=2), people(2000, 1, advantage=2)
+
+
+def test_a_failed_audit_explains_its_worst_gap(api):
+    model = api.client.create_model(TRAIN, "y", 1)
+    result = api.client.audit(model, TEST, ["group"])
+    favourable = pd.Series(truth.probabilities(TRAIN, TEST) > 0.5).groupby(TEST["group"]).mean()
+    assert result.verdict == "fail"
+    assert result.lowest_impact_ratio == pytest.approx(favourable["b"] / favourable["a"])
+    assert result.explanation.gap == pytest.approx(favourable["a"] - favourable["b"])
+    assert len(api.client.rows(result, "1")) == result.explanation.explanations[0].rows
+    assert result.provenance.keys() >= {"train_dataset", "eval_dataset", "options", "seed"}
+
+    unlabelled = api.client.audit(model, TEST.drop(columns="y"), ["group"])
+    assert unlabelled.lowest_impact_ratio == result.lowest_impact_ratio
+    assert "not_explained" in [each.code for each in unlabelled.warnings]
+
+
+def test_logged_decisions_need_no_model_and_a_formula_stays_text(api):
+    log = TEST.rename(columns={"group": "=cmd|x"})
+    result = api.client.audit(None, log, "=cmd|x", decision_column="y")
+    assert (result.verdict, result.explanation) == ("fail", None)
+    rows = pd.read_csv(io.StringIO(api.client.report(result, "csv")))
+    assert rows["group"].tolist() == ["'=cmd|x = a", "'=cmd|x = b"]
+    assert rows["impact_ratio"].min() == pytest.approx(result.lowest_impact_ratio)
+    problem(api.get(f"/v1/jobs/{result.provenance['job_id']}/influence"), 409)
+
+
+def test_a_misspelt_audit_is_refused_at_once(api):
+    request = {
+        "kind": "audit",
+        "eval_dataset_id": api.client.upload(TEST).id,
+        "sensitive": ["group"],
+    }
+    assert "either model_id or" in problem(api.post("/v1/jobs", json=request))["detail"]
+    request["decision_column"] = "y"
+    for change in ({"sensitive": ["gruop"]}, {"reference": {"group": "c"}}, {"favorable": [2]}):
+        assert problem(api.post("/v1/jobs", json=request | change))["field"] in change
+    assert api.items("jobs") == []
+
+
+def test_events_end_with_the_job_and_every_kind_has_a_report(api):
+    request = register(api)
+    for options in ({"updates": True}, {"kind": "suspects"}):
+        job = api.post("/v1/jobs", json=request | options).json()
+        *progress, last = api.client.events(job["id"])
+        assert last == api.get(f"/v1/jobs/{job['id']}").json()
+        assert all(event["state"] in ("queued", "running") for event in progress)
+    for job in api.client.jobs():
+        page = api.client.report(job)
+        assert job.id in page
+        assert not any(outside in page for outside in ("<script", "src=", "http://", "https://"))
+        assert ("no legal finding" in page) == (job.kind != "fit")
+        assert len(api.client.report(job, "csv").splitlines()) > 1
+    problem(api.get("/v1/jobs/job_absent/events"), 404)
+    assert "event: end" in api.get(f"/v1/jobs/{last['id']}/events").text
