@@ -10,6 +10,10 @@ x-unskew: &unskew
     UNSKEW_DATABASE_URL: postgresql://unskew@postgres/unskew
     UNSKEW_REDIS_URL: redis://redis:6379/0
     PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}
+  # Any other UNSKEW_* or AWS_* setting goes in this file.
+  env_file:
+    - path: .env
+      required: false
   volumes:
     - blobs:/data
   init: true
@@ -48,6 +52,7 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
+    command: [worker, --gpu, --alive-file, /tmp/unskew-worker-alive]
     build: .
     deploy:
       resources:

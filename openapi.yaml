@@ -10,7 +10,7 @@ paths:
       tags:
       - datasets
       summary: Create Dataset
-      description: Register a CSV or Parquet file. Each upload under a name is that name's next version.
+      description: Register a file. Each upload under a name is that name's next version.
       operationId: create_dataset
       security:
       - HTTPBearer: []
@@ -27,12 +27,6 @@ paths:
           description: Repeat a request under the same key, within 7 days, to get the same answer.
           title: Idempotency-Key
         description: Repeat a request under the same key, within 7 days, to get the same answer.
-      requestBody:
-        required: true
-        content:
-          multipart/form-data:
-            schema:
-              $ref: '#/components/schemas/DatasetUpload'
       responses:
         '201':
           description: Successful Response
@@ -52,6 +46,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -60,6 +60,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -82,6 +94,31 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Insufficient Storage
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema:
+              type: object
+              properties:
+                file:
+                  type: string
+                  format: binary
+                  description: CSV, TSV, xlsx, Parquet or JSON Lines, plain or gzipped.
+                spec:
+                  type: string
+                  description: 'How to read it, as JSON, such as `{"types": {"zip": "categorical"}}`.'
+                name:
+                  type: string
+                  description: By default from the file's name.
+              required:
+              - file
     get:
       tags:
       - datasets
@@ -138,6 +175,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -146,6 +189,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -184,6 +239,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -196,11 +257,23 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
     delete:
       tags:
       - datasets
       summary: Delete Dataset
-      description: Erase the table and its caches. Models trained on it stop working. Results stay.
+      description: Erase the table and caches. Its models stop working and lose their files. Results stay.
       operationId: delete_dataset
       security:
       - HTTPBearer: []
@@ -226,6 +299,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -234,6 +313,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -288,6 +379,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -296,6 +393,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -353,6 +462,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -361,6 +476,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -433,6 +560,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -441,6 +574,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -467,12 +612,6 @@ paths:
           description: Repeat a request under the same key, within 7 days, to get the same answer.
           title: Idempotency-Key
         description: Repeat a request under the same key, within 7 days, to get the same answer.
-      requestBody:
-        required: true
-        content:
-          multipart/form-data:
-            schema:
-              $ref: '#/components/schemas/ModelUpload'
       responses:
         '202':
           description: Successful Response
@@ -492,6 +631,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -500,6 +645,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -516,6 +673,34 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Insufficient Storage
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema:
+              type: object
+              properties:
+                file:
+                  type: string
+                  format: binary
+                  description: skops, native XGBoost or LightGBM, safetensors, or a zipped MLflow folder
+                    with one.
+                spec:
+                  type: string
+                  description: 'JSON: `train_dataset_id`, `label`, `favorable`, and optionally `features`,
+                    `params`, `weight_column`, `threshold`, `favorable_class`, `name` and `device`.'
+                name:
+                  type: string
+                  description: By default from the file's name.
+              required:
+              - file
+              - spec
   /v1/models/{id}:
     get:
       tags:
@@ -550,6 +735,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -558,6 +749,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -592,6 +795,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -600,6 +809,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -669,6 +890,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -677,6 +904,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -767,6 +1006,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -775,6 +1020,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -824,6 +1081,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -832,6 +1095,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -865,6 +1140,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -873,6 +1154,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -928,6 +1221,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -936,6 +1235,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -984,6 +1295,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -992,6 +1309,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1037,6 +1366,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1045,6 +1380,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1101,6 +1448,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1109,6 +1462,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1177,6 +1542,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1185,6 +1556,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1236,6 +1619,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1244,6 +1633,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1301,6 +1702,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1309,6 +1716,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1370,6 +1789,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1378,6 +1803,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1416,6 +1853,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1424,6 +1867,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1458,6 +1913,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1466,6 +1927,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1523,6 +1996,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1531,6 +2010,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1582,6 +2073,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1590,6 +2087,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1628,6 +2137,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1636,6 +2151,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1675,6 +2202,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1683,6 +2216,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1734,6 +2279,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1742,6 +2293,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1803,6 +2366,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1811,6 +2380,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1849,6 +2430,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1857,6 +2444,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1891,6 +2490,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1899,6 +2504,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1956,6 +2573,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '403':
+          description: Forbidden
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '404':
           description: Not Found
           content:
@@ -1964,6 +2587,18 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: Unprocessable Entity
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: Too Many Requests
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
           content:
             application/problem+json:
               schema:
@@ -1992,7 +2627,7 @@ paths:
       tags:
       - health
       summary: Ready
-      description: Whether the database and Redis answer.
+      description: Whether the database, the blob store and Redis answer.
       operationId: ready
       responses:
         '200':
@@ -2001,6 +2636,36 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Health'
+        '500':
+          description: A fault in the service
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Service Unavailable
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '507':
+          description: Insufficient Storage
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /metrics:
+    get:
+      tags:
+      - health
+      summary: Get Metrics
+      description: Audit results are shown to a project's own key, and all of them to UNSKEW_METRICS_TOKEN.
+      operationId: get_metrics
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            text/plain: {}
         '500':
           description: A fault in the service
           content:
@@ -2735,6 +3400,10 @@ components:
           type: array
           title: Columns
           default: []
+        detected:
+          anyOf:
+          - $ref: '#/components/schemas/Detected'
+          - type: 'null'
       type: object
       required:
       - id
@@ -2764,32 +3433,6 @@ components:
         spec: {}
         state: ready
         version: 1
-    DatasetUpload:
-      properties:
-        file:
-          type: string
-          format: binary
-          contentMediaType: application/octet-stream
-          title: File
-        name:
-          anyOf:
-          - type: string
-            maxLength: 200
-            minLength: 1
-            pattern: ^[^@/\x00-\x1f]+$
-          - type: 'null'
-          title: Name
-          description: By default the file's name.
-        spec:
-          type: string
-          title: Spec
-          description: 'A `TableSpec` as JSON, such as `{"types": {"zip": "categorical"}}`.'
-          default: '{}'
-      additionalProperties: false
-      type: object
-      required:
-      - file
-      title: DatasetUpload
     Delivery:
       properties:
         id:
@@ -2847,6 +3490,63 @@ components:
       - rows
       - support
       title: Described
+    Detected:
+      properties:
+        format:
+          type: string
+          enum:
+          - csv
+          - xlsx
+          - parquet
+          - jsonl
+          title: Format
+        gzip:
+          type: boolean
+          title: Gzip
+          default: false
+        sheet:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Sheet
+        encoding:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Encoding
+        separator:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Separator
+        skip_rows:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Skip Rows
+        decimal:
+          anyOf:
+          - type: string
+            enum:
+            - .
+            - ','
+          - type: 'null'
+          title: Decimal
+        day_first:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Day First
+        empty_rows:
+          type: integer
+          title: Empty Rows
+          description: Rows with separators and no values, which were dropped.
+          default: 0
+      type: object
+      required:
+      - format
+      title: Detected
+      description: How the file was read. The `spec` of an upload overrides each of these by its name.
     ExplainRequest:
       properties:
         model_id:
@@ -4030,35 +4730,6 @@ components:
         label: approved
         name: loans
         train_dataset_id: loans-train@latest
-    ModelUpload:
-      properties:
-        file:
-          type: string
-          format: binary
-          contentMediaType: application/octet-stream
-          title: File
-          description: skops, native XGBoost or LightGBM, safetensors, or a zipped MLflow folder with
-            one.
-        spec:
-          type: string
-          title: Spec
-          description: 'JSON: `train_dataset_id`, `label`, `favorable`, and optionally `features`, `params`,
-
-            `weight_column`, `threshold`, `favorable_class`, `name` and `device`.'
-        name:
-          anyOf:
-          - type: string
-            maxLength: 200
-            minLength: 1
-            pattern: ^[^@/\x00-\x1f]+$
-          - type: 'null'
-          title: Name
-      additionalProperties: false
-      type: object
-      required:
-      - file
-      - spec
-      title: ModelUpload
     NewWebhook:
       properties:
         id:
@@ -5364,6 +6035,10 @@ components:
             $ref: '#/components/schemas/ColumnProfile'
           type: array
           title: Columns
+        detected:
+          anyOf:
+          - $ref: '#/components/schemas/Detected'
+          - type: 'null'
       type: object
       required:
       - rows
@@ -5395,6 +6070,30 @@ components:
           title: Missing
           description: Cell values that mean missing in every column, besides the empty cell.
           default: []
+        format:
+          anyOf:
+          - type: string
+            enum:
+            - csv
+            - xlsx
+            - parquet
+            - jsonl
+          - type: 'null'
+          title: Format
+        encoding:
+          anyOf:
+          - type: string
+            pattern: ^[a-zA-Z0-9_-]{1,30}$
+          - type: 'null'
+          title: Encoding
+          description: Such as `cp1250`.
+        sheet:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: 'null'
+          title: Sheet
         separator:
           anyOf:
           - type: string

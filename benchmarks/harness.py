@@ -21,7 +21,7 @@ def warm_service():
 
     with TemporaryDirectory() as home:
         settings = Settings(home=home, database_url=None, redis_url=None)
-        service = Service(settings, "127.0.0.1", 0, "warning")
+        service = Service(settings, "127.0.0.1", 0)
 
         def new_client():
             return Client(service.url, create_key(service.store, secrets.token_hex(6)))

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from benchmarks import public_data
-from tests.support.deployments import Deployment, postgres_database, redis_server
+from tests.support.deployments import Deployment
 from tests.support.receiver import Receiver
 from tests.support.requirements import require
+from tests.support.servers import postgres_database, redis_server
 
 settings.register_profile(
     "seeded",
@@ -34,7 +35,9 @@ def datasets():
 def deployment(request, tmp_path_factory):
     """A real `unskew serve`, alone or with Postgres, Redis and a Celery worker."""
     with Deployment(
-        tmp_path_factory.mktemp(request.param), webhook_networks="127.0.0.1/32"
+        tmp_path_factory.mktemp(request.param),
+        webhook_networks="127.0.0.1/32",
+        metrics_token="scraper",
     ) as running:
         if request.param == "postgres":
             running.use(postgres_database(), redis_server())

@@ -35,6 +35,7 @@ def quoted(value: object) -> str:
 def listing(values: Iterable[object]) -> str:
     names = list(values)
     shown = ", ".join(quoted(name) for name in names[:MOST_LISTED])
+    shown = shown or "other values"
     return shown if len(names) <= MOST_LISTED else f"{shown} and {len(names) - MOST_LISTED} more"
 
 
@@ -43,4 +44,4 @@ def suggestion(wanted: object, known: list[str]) -> str:
     by_case = {name.lower(): name for name in known[:MOST_COMPARED]}
     if near := get_close_matches(str(wanted).lower()[:200], by_case, n=3):
         return f"Did you mean {listing(by_case[name] for name in near)}?"
-    return f"Choose from {listing(known)}." if known else "There is none to choose from."
+    return f"Choose from {listing(known)}." if known else "Check its spelling."

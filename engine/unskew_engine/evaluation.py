@@ -218,9 +218,11 @@ def _outcomes(label: Column, training: TrainingSet) -> Ints:
     respelt = any(key_of(value).rstrip(".!'\"") in favorable for value in new)
     all_new = len(new) == len(label.distinct_values())
     if new and (len(known) == 2 or respelt or all_new):
+        ours = listing(new if label.nameable_values() else [])
+        theirs = listing(training.table[training.label].nameable_values())
         raise InputError(
-            f"Label {quoted(label.name)} is {listing(new)} in the evaluation data, but "
-            f"{listing(trained)} in the training data. Spell it the same way in both."
+            f"Label {quoted(label.name)} is {ours} in the evaluation data, but {theirs} in the "
+            "training data. Spell it the same way in both."
         )
     is_favorable = is_in(label, training.recipe.favorable)
     return np.select([label.missing, is_favorable], [UNLABELLED, FAVORABLE], UNFAVORABLE)

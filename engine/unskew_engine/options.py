@@ -9,11 +9,13 @@ from pydantic import (
     Field,
     JsonValue,
     SerializerFunctionWrapHandler,
+    field_validator,
     model_serializer,
     model_validator,
 )
 
 ColumnType = Literal["numeric", "date", "categorical", "text"]
+FileFormat = Literal["csv", "xlsx", "parquet", "jsonl"]
 DecimalMark = Literal[".", ","]
 Metric = Literal[
     "statistical_parity",
@@ -56,6 +58,10 @@ class TableSpec(Options):
     """Column types, for example `categorical` for integer codes."""
     missing: list[Text] = []
     """Cell values that mean missing in every column, besides the empty cell."""
+    format: FileFormat | None = None
+    encoding: Annotated[str, Field(pattern=r"^[a-zA-Z0-9_-]{1,30}$")] | None = None
+    """Such as `cp1250`."""
+    sheet: Text | None = None
     separator: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
     decimal: DecimalMark | None = None
     day_first: bool | None = None
@@ -64,6 +70,15 @@ class TableSpec(Options):
     """Lines above the header."""
     columns: Annotated[list[Text], Field(min_length=2)] | None = None
     """Column names, for a CSV file that has no header."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, UnicodeError) as error:
+            raise ValueError("there is no such text encoding") from error
+        return name
 
 
 class Predicate(Options):

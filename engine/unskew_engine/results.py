@@ -4,7 +4,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from unskew_engine.options import Basis, Change, ColumnType, Metric, Predicate
+from unskew_engine.options import (
+    Basis,
+    Change,
+    ColumnType,
+    DecimalMark,
+    FileFormat,
+    Metric,
+    Predicate,
+)
 
 Interval = tuple[float, float]
 
@@ -24,9 +32,25 @@ class ColumnProfile(Result):
     missing: int
 
 
+class Detected(Result):
+    """How the file was read. The `spec` of an upload overrides each of these by its name."""
+
+    format: FileFormat
+    gzip: bool = False
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    skip_rows: int | None = None
+    decimal: DecimalMark | None = None
+    day_first: bool | None = None
+    empty_rows: int = 0
+    """Rows with separators and no values, which were dropped."""
+
+
 class TableProfile(Result):
     rows: int
     columns: list[ColumnProfile]
+    detected: Detected | None = None
 
 
 class Reproduction(Result):

@@ -59,7 +59,7 @@ class TrainingSet:
         if not (weights[favorable].any() and weights[~favorable].any()):
             raise InputError(
                 f"Column {quoted(label.name)} needs both favourable and other rows with a weight "
-                f"above zero. Its values are {listing(label.distinct_values())}.",
+                f"above zero. Its values are {listing(label.nameable_values())}.",
                 "favorable",
             )
         others = [column for column in table if column not in (label, weight)]
@@ -118,7 +118,7 @@ class TrainingSet:
     @cached_property
     def notices(self) -> list[Notice]:
         label = self.table[self.label]
-        others = label.take(~self.favorable).distinct_values()
+        others = label.take(~self.favorable).nameable_values()
         leaks = [name for name in self.features if self._gives_label_away(self.table[name])]
         messages = {
             "columns_left_out": self.left_out

@@ -3,12 +3,16 @@
 import logging
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from unskew import job_commands
+from unskew_store.logs import log_to_stderr
+
+if TYPE_CHECKING:
+    from unskew_store.store import Store
 
 app = typer.Typer(
     help="Find the part of your training data that makes your classifier unfair.",
@@ -42,9 +46,9 @@ def serve(host: str = "127.0.0.1", port: Annotated[int, Option(min=0, max=65535)
     from unskew.serving import Service
     from unskew_store.settings import Settings
 
-    _log_to_stderr()
+    log_to_stderr()
     settings = Settings()
-    service = Service(settings, host, port, "info")
+    service = Service(settings, host, port)
     logging.info("Serving on %s, with API docs at %s/docs", service.url, service.url)
     if not settings.database_url:
         from unskew_store.keys import ensure_local_key
@@ -59,37 +63,55 @@ def worker(
     concurrency: Annotated[int, Option(min=1, help="Jobs to run at once.")] = 1,
     threads: Annotated[int | None, Option(min=1, help="Per job. By default all cores.")] = None,
     alive_file: Annotated[Path | None, Option(help="Touched while the worker is healthy.")] = None,
+    gpu: Annotated[bool, Option("--gpu", help="Also take the jobs that ask for a GPU.")] = False,
 ) -> None:
     """Run a Celery worker, on UNSKEW_DATABASE_URL and UNSKEW_REDIS_URL."""
     from unskew_engine.errors import InputError
     from unskew_store.settings import Settings
-    from unskew_store.store import Store
     from unskew_worker.runners import run_celery_worker
 
     settings = Settings()
     if not settings.redis_url:
         raise InputError("Set UNSKEW_REDIS_URL. Without it, `unskew serve` runs the jobs itself.")
-    _log_to_stderr()
-    run_celery_worker(Store(settings), concurrency, threads, alive_file)
+    log_to_stderr()
+    run_celery_worker(_store(), concurrency, threads, alive_file, gpu)
 
 
 @app.command()
 def migrate() -> None:
     """Bring the database up to date. Every other command does this too when it starts."""
-    from unskew_store.settings import Settings
-    from unskew_store.store import Store
-
-    Store(Settings())
+    _store()
 
 
 @keys.command("create")
-def create_key(project: Annotated[str, Option(help="Made if it is new.")] = "default") -> None:
+def create_key(
+    project: Annotated[str, Option(help="Made if it is new.")] = "default",
+    name: Annotated[str | None, Option(help="To tell it apart in the list.")] = None,
+    read_only: Annotated[bool, Option("--read-only", help="It can only GET.")] = False,
+) -> None:
     """Print a new API key. It cannot be shown again."""
     from unskew_store import keys
-    from unskew_store.settings import Settings
-    from unskew_store.store import Store
 
-    print(keys.create_key(Store(Settings()), project))
+    print(keys.create_key(_store(), project, name=name, read_only=read_only))
+
+
+@keys.command("list")
+def list_keys(project: Annotated[str | None, Option(help="By default all.")] = None) -> None:
+    """Print each key's id, project, rights, date and name."""
+    from unskew_store import keys
+
+    for key in keys.list_keys(_store(), project):
+        rights = "read-only" if key.read_only else "read-write"
+        print(key.id, key.project, rights, key.created_at.date(), key.name or "", sep="\t")
+
+
+@keys.command("revoke")
+def revoke_key(key: Annotated[str, Argument(help="Its id, or the key itself.")]) -> None:
+    """End a key and its dashboard sessions at once."""
+    from unskew_store import keys
+
+    if not keys.revoke_key(_store(), key):
+        sys.exit("Error: There is no such key. `unskew keys list` shows the ids.")
 
 
 def main() -> None:
@@ -103,7 +125,8 @@ def main() -> None:
         sys.exit(f"Error: {message}")
 
 
-def _log_to_stderr() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    for library in ("alembic", "celery"):
-        logging.getLogger(library).setLevel(logging.WARNING)
+def _store() -> "Store":
+    from unskew_store.settings import Settings
+    from unskew_store.store import Store
+
+    return Store(Settings())

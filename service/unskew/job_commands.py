@@ -11,7 +11,8 @@ from typer import Argument, Option
 EXIT_CODES = {"fail": 10, "insufficient_evidence": 11}
 
 Train = Annotated[
-    Path, Argument(exists=True, dir_okay=False, help="Training data: CSV or Parquet.")
+    Path,
+    Argument(exists=True, dir_okay=False, help="Training data: CSV, xlsx, Parquet or JSON Lines."),
 ]
 Test = Annotated[
     Path | None,

@@ -11,7 +11,7 @@ from unskew_worker.engine_process import EngineProcess
 
 
 class Service:
-    def __init__(self, settings: Settings, host: str, port: int, log_level: str) -> None:
+    def __init__(self, settings: Settings, host: str, port: int) -> None:
         self._socket = _listen(host, port)
         shown_host = f"[{host}]" if ":" in host else host.replace("0.0.0.0", "127.0.0.1")
         self.url = f"http://{shown_host}:{self._socket.getsockname()[1]}"
@@ -26,7 +26,7 @@ class Service:
 
         self.store = Store(settings)
         app = create_app(self.store, running_jobs_locally(self.store, engine) if engine else None)
-        config = uvicorn.Config(app, log_level=log_level, timeout_graceful_shutdown=3)
+        config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
         self._server = uvicorn.Server(config)
 
     def run(self) -> None:

@@ -34,7 +34,7 @@ def connected() -> Iterator["Client"]:
         return
     with TemporaryDirectory(prefix="unskew-") as home:
         settings = Settings(home=Path(home), database_url=None, redis_url=None)
-        with _client_of(Service(settings, "127.0.0.1", 0, "warning")) as client:
+        with _client_of(Service(settings, "127.0.0.1", 0)) as client:
             yield client
 
 
@@ -96,11 +96,11 @@ def _register(client: "Client", options: dict[str, Any]) -> tuple[str | None, "D
 def run_demo(port: int | None, keep_serving: bool) -> None:
     settings = Settings(database_url=None, redis_url=None)
     try:
-        service = Service(settings, "127.0.0.1", 8000 if port is None else port, "warning")
+        service = Service(settings, "127.0.0.1", 8000 if port is None else port)
     except InputError:
         if port is not None:
             raise
-        service = Service(settings, "127.0.0.1", 0, "warning")
+        service = Service(settings, "127.0.0.1", 0)
 
     from unskew.demo_data import PLANTED_CAUSE, generate_loans
     from unskew.terminal import out, print_result, progress_bar

@@ -1,12 +1,12 @@
 """Who is calling. The key and the size are checked before any of the body is read."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response, Security
 from fastapi.concurrency import run_in_threadpool
-from fastapi.params import Form
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.types import Message
@@ -39,7 +39,7 @@ def guarded_router(resource: str) -> APIRouter:
         tags=[resource],
         route_class=_GuardedRoute,
         dependencies=[Security(_bearer)],
-        responses=documented(401, 404, 422),
+        responses=documented(401, 403, 404, 422, 429, 503),
     )
 
 
@@ -48,24 +48,42 @@ class _GuardedRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        takes_file = any(isinstance(field.field_info, Form) for field in self.dependant.body_params)
+        takes_file = "requestBody" in (self.openapi_extra or {})
 
         async def guarded(request: Request) -> Response:
             store: Store = request.app.state.store
-            request.state.project = await _authenticate(request, store)
+            bearer = await _bearer(request)
+            await run_in_threadpool(_admit, request, store, bearer.credentials if bearer else None)
             limit = store.settings.max_upload_bytes if takes_file else MOST_JSON_BYTES
             return await handle(limited(request, limit))
 
         return guarded
 
 
-async def _authenticate(request: Request, store: Store) -> str:
-    bearer = await _bearer(request)
-    if bearer and (key := await run_in_threadpool(find_key, store, bearer.credentials)):
-        return key.project
-    cause = "The API key is not known." if bearer else "Send 'Authorization: Bearer KEY'."
-    detail = f"{cause} `unskew keys create` makes a key."
-    raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+def _admit(request: Request, store: Store, secret: str | None) -> None:
+    if not (key := secret and find_key(store, secret)):
+        cause = "The API key is not known." if secret else "Send 'Authorization: Bearer KEY'."
+        detail = f"{cause} `unskew keys create` makes a key."
+        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+    request.state.project = key.project
+    request.app.state.throttle.count(key.project)
+    if key.read_only and request.method != "GET":
+        raise HTTPException(403, "This key is read-only.")
+
+
+@asynccontextmanager
+async def taking_turns(request: Request, work: str) -> AsyncIterator[None]:
+    """For work that reads tables, so that one project cannot take all of the API's threads."""
+    async with request.app.state.throttle.turns[request.state.project, work]:
+        yield
+
+
+async def _checks_turn(request: Request) -> AsyncIterator[None]:
+    async with taking_turns(request, "checks"):
+        yield
+
+
+IN_TURN = [Depends(_checks_turn, scope="function")]
 
 
 def limited(request: Request, limit: int) -> Request:

@@ -7,12 +7,15 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
+from prometheus_client import CollectorRegistry
 
-from unskew_service import datasets, health, job_rows, jobs, models, schedules, webhooks
+from unskew_service import datasets, health, job_rows, jobs, metrics, models, schedules, webhooks
 from unskew_service.background import background_work
+from unskew_service.observing import Observed
 from unskew_service.pages import dashboard
 from unskew_service.problems import answer_errors_with_problems
 from unskew_service.schemas import Problem
+from unskew_service.throttle import Throttle
 from unskew_service.waiting import Waiters
 from unskew_store.store import Store
 
@@ -24,6 +27,7 @@ def create_app(store: Store, alongside: AbstractContextManager[None] | None = No
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.store = store
         app.state.waiters = Waiters()
+        app.state.throttle = Throttle(store)
         store.queue.listen(app.state.waiters.wake)
         with alongside or nullcontext():
             async with background_work(store):
@@ -39,8 +43,20 @@ def create_app(store: Store, alongside: AbstractContextManager[None] | None = No
         generate_unique_id_function=lambda route: route.name,
         responses={500: {"model": Problem, "description": "A fault in the service"}},
     )
-    for resource in (datasets, models, jobs, job_rows, schedules, webhooks, health, dashboard):
+    for resource in (
+        datasets,
+        models,
+        jobs,
+        job_rows,
+        schedules,
+        webhooks,
+        health,
+        metrics,
+        dashboard,
+    ):
         app.include_router(resource.router)
     app.add_api_route("/", lambda: RedirectResponse("ui"), include_in_schema=False)
     answer_errors_with_problems(app, dashboard.error_page)
+    app.state.registry = CollectorRegistry()
+    app.add_middleware(Observed, registry=app.state.registry)
     return app

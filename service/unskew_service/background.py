@@ -1,4 +1,4 @@
-"""What an API process does between requests: fire schedules and send webhooks."""
+"""What an API process does between requests: fire schedules, send webhooks, tidy up."""
 
 import asyncio
 import logging
@@ -19,8 +19,12 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def background_work(store: Store) -> AsyncIterator[None]:
-    chores = (partial(run_in_threadpool, fire_due_schedules, store), Courier(store).send_due)
-    tasks = [asyncio.create_task(_repeat(chore)) for chore in chores]
+    chores: list[tuple[Callable[[], Awaitable[None]], float]] = [
+        (partial(run_in_threadpool, fire_due_schedules, store), PAUSE_SECONDS),
+        (Courier(store).send_due, PAUSE_SECONDS),
+        (partial(run_in_threadpool, store.clear_scratch), 600),
+    ]
+    tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
     try:
         yield
     finally:
@@ -29,9 +33,9 @@ async def background_work(store: Store) -> AsyncIterator[None]:
         await asyncio.wait(tasks)
 
 
-async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
+async def _repeat(chore: Callable[[], Awaitable[None]], pause: float) -> None:
     while True:
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(pause)
         try:
             await chore()
         except Exception as error:

@@ -5,7 +5,7 @@ from unskew_engine.audit.groups import partitions
 from unskew_engine.audit.options import AuditOptions
 from unskew_engine.errors import InputError, quoted, suggestion
 from unskew_engine.evaluation import EvaluationSet, labelled_rows
-from unskew_engine.options import ExplainOptions, GapOptions, ImportRecipe, Recipe
+from unskew_engine.options import Device, ExplainOptions, GapOptions, ImportRecipe, Recipe
 from unskew_engine.repair.options import RepairOptions
 from unskew_engine.repair.plans import check_repair_options
 from unskew_engine.results import TableProfile
@@ -13,11 +13,20 @@ from unskew_engine.tables.table import Table
 from unskew_engine.tables.values import key_of
 from unskew_engine.training import TrainingSet
 from unskew_engine.updates.changes import check_explain_options
+from unskew_store.dispatch import is_watched
 from unskew_store.records import Dataset, Model, now
 from unskew_store.store import Store
 
 # Of a larger table only the column names are checked here, so that the answer stays quick.
 MOST_CELLS_CHECKED = 10_000_000
+
+
+def check_device(store: Store, device: Device) -> None:
+    if device == "cuda":
+        with store.transaction() as session:
+            if not is_watched(session, "gpu"):
+                message = 'No GPU worker is running. Start `unskew worker --gpu`, or use "auto".'
+                raise InputError(message, "device")
 
 
 def check_recipe(store: Store, train: Dataset, recipe: Recipe) -> TrainingSet | None:
@@ -79,5 +88,6 @@ def _check_names(dataset: Dataset, field: str, wanted: list[str]) -> None:
 def _load_if_small(store: Store, dataset: Dataset) -> Table | None:
     profile = dataset.profile
     if profile and profile["rows"] * len(profile["columns"]) <= MOST_CELLS_CHECKED:
-        return Table.load(store.blobs.path("tables", dataset.id))
+        with store.blobs.reading("tables", dataset.id) as path:
+            return Table.load(path)
     return None

@@ -1,13 +1,17 @@
 """`/v1/datasets`: register, read and delete tables."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import BinaryIO, Literal
 
-from fastapi import Form, HTTPException, Response, UploadFile
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi import HTTPException, Response
+from fastapi.responses import StreamingResponse
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
-from unskew_engine.options import Options, TableSpec
+from unskew_engine.errors import blaming
+from unskew_engine.options import TableSpec
+from unskew_engine.tables.limits import HARMLESS_BYTES
+from unskew_engine.tables.packing import unpacked_size
 from unskew_engine.tables.reading import read_table
 from unskew_engine.tables.writing import csv_chunks
 from unskew_service import lookup, schemas, uploads
@@ -16,22 +20,16 @@ from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.problems import documented
 from unskew_service.scheduler import schedules_using
 from unskew_store import cache, jobs
+from unskew_store.erasure import NewBlob, erase_unowned, note
 from unskew_store.records import Dataset, Model, new_id
 from unskew_store.versions import add_version
 
 # A larger file is read by a job, so that it cannot tie up the API.
 MOST_BYTES_READ_AT_ONCE = 20_000_000
+MOST_UNPACKED_AT_ONCE = HARMLESS_BYTES + 1
 PARQUET = "application/vnd.apache.parquet"
 
 router = guarded_router("datasets")
-
-
-class DatasetUpload(Options):
-    file: UploadFile
-    name: schemas.Name | None = None
-    """By default the file's name."""
-    spec: str = "{}"
-    """A `TableSpec` as JSON, such as `{"types": {"zip": "categorical"}}`."""
 
 
 @router.post(
@@ -39,45 +37,48 @@ class DatasetUpload(Options):
     status_code=201,
     response_model=schemas.Dataset,
     responses={202: {"model": schemas.Dataset, "description": "A job is reading the file."}}
-    | documented(400, 413),
+    | documented(400, 413, 507),
+    openapi_extra=uploads.described(
+        file="CSV, TSV, xlsx, Parquet or JSON Lines, plain or gzipped.",
+        spec='How to read it, as JSON, such as `{"types": {"zip": "categorical"}}`.',
+        required=["file"],
+    ),
 )
 def create_dataset(
-    caller: Caller,
-    upload: Annotated[DatasetUpload, Form(media_type="multipart/form-data")],
-    idempotency_key: IdempotencyKey = None,
+    caller: Caller, upload: uploads.Upload, idempotency_key: IdempotencyKey = None
 ) -> Response:
-    """Register a CSV or Parquet file. Each upload under a name is that name's next version."""
-    file, name, table_spec = upload.file, upload.name, uploads.parse_spec(TableSpec, upload.spec)
+    """Register a file. Each upload under a name is that name's next version."""
+    spec, path = upload.spec(TableSpec), upload.path
     dataset = Dataset(
         id=new_id("ds"),
         project=caller.project,
-        name=name or uploads.name_of(file, "dataset"),
-        spec=table_spec.model_dump(mode="json", exclude_defaults=True),
-        sha256=uploads.sha256_of(file),
+        name=upload.fields.name or upload.stem or "dataset",
+        spec=spec.model_dump(mode="json", exclude_defaults=True),
+        sha256=upload.sha256,
     )
-    creation = Creation(caller, idempotency_key, "datasets", [name, dataset.spec, dataset.sha256])
+    asked = [upload.fields.name, dataset.spec, dataset.sha256]
+    creation = Creation(caller, idempotency_key, "datasets", asked)
     if answer := creation.earlier_answer():
         return answer
 
-    blobs = caller.store.blobs
-    with blobs.scratch() as scratch:
-        path = uploads.write(file, scratch / "upload")
+    with blaming("file"):
         is_large = path.stat().st_size > MOST_BYTES_READ_AT_ONCE
-        if not is_large:
-            table = read_table(path, table_spec)
-            table.save(path := scratch / "table")
-            dataset.profile = table.profile().model_dump()
+        is_large = is_large or unpacked_size(path, MOST_UNPACKED_AT_ONCE) > MOST_UNPACKED_AT_ONCE
+    if not is_large:
+        table, detected = read_table(path, spec, path.parent)
+        table.save(path := path.with_name("table"))
+        dataset.profile = table.profile(detected).model_dump()
 
-        def create(session: Session) -> schemas.Dataset:
-            dataset.state = "pending" if is_large else "ready"
-            if is_large:
-                request = {"dataset_id": dataset.id, "spec": dataset.spec}
-                dataset.job_id = jobs.add(session, caller.project, "read", request, []).id
-            add_version(session, dataset)
-            blobs.keep(path, "uploads" if is_large else "tables", dataset.id)
-            return _show(dataset)
+    def create(session: Session) -> schemas.Dataset:
+        dataset.state = "pending" if is_large else "ready"
+        if is_large:
+            request = {"dataset_id": dataset.id, "spec": dataset.spec}
+            dataset.job_id = jobs.add(session, caller.project, "read", request, []).id
+        add_version(session, dataset)
+        return _show(dataset)
 
-        return creation.commit(202 if is_large else 201, create)
+    blob: NewBlob = (path, "uploads" if is_large else "tables", dataset.id)
+    return creation.commit(202 if is_large else 201, create, [blob])
 
 
 @router.get("")
@@ -107,25 +108,36 @@ def get_dataset_content(
     dataset = lookup.get(caller, Dataset, id)
     if dataset.state != "ready":
         raise HTTPException(409, f"The dataset is {dataset.state}. See job {dataset.job_id}.")
-    path = caller.store.blobs.path("tables", dataset.id)
     headers = {"Content-Disposition": f'attachment; filename="{dataset.id}.{format}"'}
-    if format == "parquet":
-        return FileResponse(path, media_type=PARQUET, headers=headers)
-    return StreamingResponse(csv_chunks(path), media_type="text/csv", headers=headers)
+    # The open file outlasts its name, so a local copy needs no cleaning up afterwards.
+    with caller.store.blobs.reading("tables", dataset.id) as path:
+        file = path.open("rb")
+    media_type = PARQUET if format == "parquet" else "text/csv"
+    return StreamingResponse(_chunks(file, format), media_type=media_type, headers=headers)
+
+
+def _chunks(file: BinaryIO, format: str) -> Iterator[bytes]:
+    with file:
+        yield from (
+            iter(lambda: file.read(1 << 20), b"") if format == "parquet" else csv_chunks(file)
+        )
 
 
 @router.delete("/{id}", status_code=204, responses=documented(409))
 def delete_dataset(caller: Caller, id: str) -> None:
-    """Erase the table and its caches. Models trained on it stop working. Results stay."""
+    """Erase the table and caches. Its models stop working and lose their files. Results stay."""
     dataset = lookup.get(caller, Dataset, id)
     error = jobs.failure("data_deleted", "Its training dataset was deleted.")
     schedules = schedules_using(caller, dataset.id)
     with caller.store.transaction() as session:
         lookup.delete_unused(session, dataset, schedules)
         trained_on_it = update(Model).filter_by(train_dataset_id=dataset.id)
-        session.execute(trained_on_it.values(state="failed", error=error))
-    caller.store.blobs.delete("tables", dataset.id)
-    cache.erase_for(caller.store, dataset)
+        broken = session.scalars(
+            trained_on_it.values(state="failed", error=error).returning(Model.id)
+        )
+        notes = [note(session, "models", model_id) for model_id in broken.all()]
+        notes += [note(session, "tables", dataset.id), *cache.forget(session, dataset)]
+    erase_unowned(caller.store, notes)
 
 
 def _show(dataset: Dataset) -> schemas.Dataset:

@@ -16,12 +16,13 @@ async def alive() -> Health:
     return Health()
 
 
-@router.get("/readyz", responses=documented(503))
+@router.get("/readyz", responses=documented(503, 507))
 def ready(request: Request) -> Health:
-    """Whether the database and Redis answer."""
+    """Whether the database, the blob store and Redis answer."""
     store: Store = request.app.state.store
     with store.transaction() as session:
         session.execute(select(1))
+    store.blobs.check()
     try:
         if store.redis:
             store.redis.ping()

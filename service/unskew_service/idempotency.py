@@ -2,17 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Header, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy.exc import IntegrityError, OperationalError
 from sqlalchemy.orm import Session
 
 from unskew_engine.errors import InputError
 from unskew_service.access import Access
+from unskew_store.dispatch import announce_ready
+from unskew_store.erasure import NewBlob, keeping
+from unskew_store.jobs import require_room
 from unskew_store.records import IdempotentReply
 
 IdempotencyKey = Annotated[
@@ -45,7 +49,9 @@ class Creation:
             raise InputError(message, "Idempotency-Key")
         return _response(reply) if reply else None
 
-    def commit(self, status: int, create: Callable[[Session], BaseModel]) -> Response:
+    def commit(
+        self, status: int, create: Callable[[Session], BaseModel], blobs: Sequence[NewBlob] = ()
+    ) -> Response:
         """The key and the new records are stored together, so of two racing requests one wins."""
         reply = IdempotentReply(
             project=self._caller.project,
@@ -55,10 +61,12 @@ class Creation:
             location="",
             body={},
         )
+        store = self._caller.store
+        if status == 202:
+            require_room(store, self._caller.project)
         try:
-            with self._caller.store.transaction() as session:
+            with keeping(store, blobs), store.transaction() as session:
                 if self._key:
-                    # The loser must fail here, before `create` stores any file.
                     session.add(reply)
                     session.flush()
                 reply.body = create(session).model_dump(mode="json")
@@ -68,7 +76,8 @@ class Creation:
                 return answer
             raise
         if status == 202:
-            self._caller.store.queue.announce_work()
+            with suppress(OperationalError):
+                announce_ready(store)
         return _response(reply)
 
 

@@ -31,7 +31,8 @@ def list_influence(
 ) -> schemas.Page[schemas.RowInfluence]:
     """Each training row's first-order influence on the gap, in the order of the rows."""
     job, _ = _job_with_gap(caller, id)
-    influence = np.load(caller.store.blobs.path("influence", job.id), mmap_mode="r")
+    with caller.store.blobs.reading("influence", job.id) as path:
+        influence = np.load(path, mmap_mode="r")
     start, end = int(cursor), int(cursor) + limit
     items = [
         schemas.RowInfluence(row=row, influence=value)
@@ -53,13 +54,14 @@ def list_explanation_rows(
     if found is None:
         ids = listing(each.id for each in listed) or "none"
         raise HTTPException(404, f"The job has no such explanation. Its ids are: {ids}.")
-    path = caller.store.blobs.path(
-        "tables", (job.result or {})["provenance"]["train_dataset"]["id"]
-    )
-    if not path.exists():
-        raise HTTPException(410, "The training dataset was deleted, and its rows with it.")
-
-    table = Table.load(path)
+    dataset_id = (job.result or {})["provenance"]["train_dataset"]["id"]
+    try:
+        with caller.store.blobs.reading("tables", dataset_id) as path:
+            table = Table.load(path)
+    except FileNotFoundError as error:
+        raise HTTPException(
+            410, "The training dataset was deleted, and its rows with it."
+        ) from error
     if isinstance(found, Cluster):
         members = np.array(found.row_ids)
     else:

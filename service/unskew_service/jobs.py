@@ -10,15 +10,15 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from sqlalchemy import delete
 
 from unskew_service import lookup, schemas
-from unskew_service.access import Access, Caller, guarded_router
+from unskew_service.access import IN_TURN, Access, Caller, guarded_router
 from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.pages.reports import Format, report
 from unskew_service.problems import documented
 from unskew_service.submission import Submission
 from unskew_store import jobs
+from unskew_store.erasure import erase_unowned
 from unskew_store.records import ACTIVE_STATES, Job, JobState
 
 LONGEST_WAIT_SECONDS = 300
@@ -29,7 +29,13 @@ PROGRESS_SECONDS = 0.2
 router = guarded_router("jobs")
 
 
-@router.post("", status_code=202, response_model=schemas.Job, responses=documented(400, 413))
+@router.post(
+    "",
+    status_code=202,
+    response_model=schemas.Job,
+    responses=documented(400, 413),
+    dependencies=IN_TURN,
+)
 def create_job(
     caller: Caller, request: schemas.JobRequest, idempotency_key: IdempotencyKey = None
 ) -> Response:
@@ -115,8 +121,8 @@ def delete_job(caller: Caller, id: str) -> None:
     if job.state in ACTIVE_STATES:
         raise HTTPException(409, f"The job is {job.state}. Wait for it or cancel it first.")
     with caller.store.transaction() as session:
-        session.execute(delete(Job).filter_by(id=job.id))
-    caller.store.blobs.delete("influence", job.id)
+        notes = jobs.remove(session, [job.id])
+    erase_unowned(caller.store, notes)
 
 
 async def _follow(

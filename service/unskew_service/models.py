@@ -1,34 +1,31 @@
 """`/v1/models`: fit a model on a dataset, or import one."""
 
-from typing import Annotated
+from functools import partial
 
-from fastapi import Form, Response, UploadFile
+from fastapi import Response
 from sqlalchemy.orm import Session
 
-from unskew_engine.options import Options
 from unskew_service import lookup, schemas, uploads
-from unskew_service.access import Caller, guarded_router
-from unskew_service.checks import check_recipe
+from unskew_service.access import IN_TURN, Caller, guarded_router
+from unskew_service.checks import check_device, check_recipe
 from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.problems import documented
 from unskew_service.scheduler import schedules_using
 from unskew_store import jobs
+from unskew_store.erasure import erase_unowned, note
 from unskew_store.records import Dataset, Model, new_id
 from unskew_store.versions import add_version
 
 router = guarded_router("models")
 
 
-class ModelUpload(Options):
-    file: UploadFile
-    """skops, native XGBoost or LightGBM, safetensors, or a zipped MLflow folder with one."""
-    spec: str
-    """JSON: `train_dataset_id`, `label`, `favorable`, and optionally `features`, `params`,
-    `weight_column`, `threshold`, `favorable_class`, `name` and `device`."""
-    name: schemas.Name | None = None
-
-
-@router.post("", status_code=202, response_model=schemas.Model, responses=documented(400, 413))
+@router.post(
+    "",
+    status_code=202,
+    response_model=schemas.Model,
+    responses=documented(400, 413),
+    dependencies=IN_TURN,
+)
 def create_model(
     caller: Caller, request: schemas.ModelRequest, idempotency_key: IdempotencyKey = None
 ) -> Response:
@@ -39,38 +36,41 @@ def create_model(
     train = lookup.get_input(caller, Dataset, request.train_dataset_id, "train_dataset_id")
     check_recipe(caller.store, train, request)
 
-    name = request.name or f"{train.name[:180]}-{request.kind}"
-    return creation.commit(202, lambda session: _show(_add(session, train, name, request)))
+    check_device(caller.store, request.device)
+    model = _new(train, request.name or f"{train.name[:180]}-{request.kind}", request)
+    return creation.commit(202, partial(_add, model, train, request.device))
 
 
 @router.post(
-    "/import", status_code=202, response_model=schemas.Model, responses=documented(400, 413)
+    "/import",
+    status_code=202,
+    response_model=schemas.Model,
+    responses=documented(400, 413, 507),
+    openapi_extra=uploads.described(
+        file="skops, native XGBoost or LightGBM, safetensors, or a zipped MLflow folder with one.",
+        spec="JSON: `train_dataset_id`, `label`, `favorable`, and optionally `features`, `params`, "
+        "`weight_column`, `threshold`, `favorable_class`, `name` and `device`.",
+        required=["file", "spec"],
+    ),
 )
 def import_model(
-    caller: Caller,
-    upload: Annotated[ModelUpload, Form(media_type="multipart/form-data")],
-    idempotency_key: IdempotencyKey = None,
+    caller: Caller, upload: uploads.Upload, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Start a job that opens your own model, retrains its recipe and compares the two."""
-    request = uploads.parse_spec(schemas.ImportRequest, upload.spec)
-    sha256, name = uploads.sha256_of(upload.file), upload.name or request.name
-    asked = [request.model_dump(mode="json"), name, sha256]
+    request = upload.spec(schemas.ImportRequest)
+    name = upload.fields.name or request.name
+    asked = [request.model_dump(mode="json"), name, upload.sha256]
     creation = Creation(caller, idempotency_key, "models", asked)
     if answer := creation.earlier_answer():
         return answer
     train = lookup.get_input(caller, Dataset, request.train_dataset_id, "train_dataset_id")
+    check_device(caller.store, request.device)
     check_recipe(caller.store, train, request.of_stand_in())
-    name = name or f"{train.name[:90]}-{uploads.name_of(upload.file, 'imported')}"
-
-    with caller.store.blobs.scratch() as scratch:
-        path = uploads.write(upload.file, scratch / "upload")
-
-        def create(session: Session) -> schemas.Model:
-            model = _add(session, train, name, request, sha256)
-            caller.store.blobs.keep(path, "models", model.id)
-            return _show(model)
-
-        return creation.commit(202, create)
+    model = _new(train, name or f"{train.name[:90]}-{upload.stem or 'imported'}", request)
+    model.sha256 = upload.sha256
+    return creation.commit(
+        202, partial(_add, model, train, request.device), [(upload.path, "models", model.id)]
+    )
 
 
 @router.get("")
@@ -95,29 +95,26 @@ def delete_model(caller: Caller, id: str) -> None:
     schedules = schedules_using(caller, model.id)
     with caller.store.transaction() as session:
         lookup.delete_unused(session, model, schedules)
-    caller.store.blobs.delete("models", model.id)
+        notes = [note(session, "models", model.id)]
+    erase_unowned(caller.store, notes)
 
 
-def _add(
-    session: Session,
-    train: Dataset,
-    name: str,
-    request: schemas.ModelRequest | schemas.ImportRequest,
-    sha256: str | None = None,
-) -> Model:
-    model = Model(
+def _new(train: Dataset, name: str, request: schemas.ModelRequest | schemas.ImportRequest) -> Model:
+    return Model(
         id=new_id("model"),
         project=train.project,
         name=name,
         state="pending",
         train_dataset_id=train.id,
         recipe=request.model_dump(mode="json", exclude=set(schemas.ModelOrigin.model_fields)),
-        sha256=sha256,
     )
-    fit = {"model_id": model.id, "device": request.device}
+
+
+def _add(model: Model, train: Dataset, device: str, session: Session) -> schemas.Model:
+    fit = {"model_id": model.id, "device": device}
     model.job_id = jobs.add(session, train.project, "fit", fit, [train]).id
     add_version(session, model)
-    return model
+    return _show(model)
 
 
 def _show(model: Model) -> schemas.Model:

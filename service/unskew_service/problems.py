@@ -1,6 +1,8 @@
 """Every error leaves the API as a problem document."""
 
+import errno
 import json
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any, get_args
@@ -8,10 +10,13 @@ from typing import Any, get_args
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from unskew_engine.errors import InputError
 from unskew_service.schemas import FieldError, JobKind, Problem
+from unskew_store.jobs import QueueFull
 
 MEDIA_TYPE = "application/problem+json"
 MOST_FIELD_ERRORS = 10
@@ -29,7 +34,7 @@ def answer_errors_with_problems(
     async def refused(request: Request, error: HTTPException) -> Response:
         if request.url.path.startswith("/ui"):
             return error_page(request, error.status_code, error.detail)
-        return _problem(error.status_code, error.detail, headers=error.headers)
+        return problem(error.status_code, error.detail, headers=error.headers)
 
     @app.exception_handler(InputError)
     async def unusable(request: Request, error: InputError) -> Response:
@@ -39,13 +44,27 @@ def answer_errors_with_problems(
     async def malformed(request: Request, error: RequestValidationError) -> Response:
         return _invalid([_field_error(each) for each in error.errors()[:MOST_FIELD_ERRORS]])
 
-    @app.exception_handler(OperationalError)
-    async def unavailable(request: Request, error: OperationalError) -> Response:
-        return _problem(503, "The database is unavailable. Try again.", {"Retry-After": "5"})
+    @app.exception_handler(QueueFull)
+    async def crowded(request: Request, error: QueueFull) -> Response:
+        return problem(429, str(error), {"Retry-After": "5"}, code="queue_full")
 
-    @app.exception_handler(Exception)
-    async def broken(request: Request, error: Exception) -> Response:
-        return _problem(500, "Unskew failed to answer. The server's log has the cause.")
+    @app.exception_handler(OperationalError)
+    @app.exception_handler(PoolTimeout)
+    async def unavailable(request: Request, error: Exception) -> Response:
+        return problem(503, "The database is unavailable. Try again.", {"Retry-After": "5"})
+
+    @app.exception_handler(ClientDisconnect)
+    async def abandoned(request: Request, error: ClientDisconnect) -> Response:
+        return problem(400, "The request ended early. Send it again.")
+
+    @app.exception_handler(OSError)
+    async def storage_failed(request: Request, error: OSError) -> Response:
+        logging.error("Storage failed", exc_info=error)
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return problem(
+                507, "Storage is full, and nothing was stored. Delete data or add space."
+            )
+        return problem(503, "Storage is unavailable. Try again.", {"Retry-After": "5"})
 
 
 def _field_error(error: Mapping[str, Any]) -> FieldError:
@@ -67,10 +86,10 @@ def _field_error(error: Mapping[str, Any]) -> FieldError:
 
 def _invalid(errors: Sequence[FieldError]) -> Response:
     detail = " ".join(f"{error.field}: {error.message}" for error in errors)
-    return _problem(422, detail, code="invalid_input", field=errors[0].field, errors=errors)
+    return problem(422, detail, code="invalid_input", field=errors[0].field, errors=errors)
 
 
-def _problem(
+def problem(
     status: int, detail: str, headers: Mapping[str, str] | None = None, **fields: Any
 ) -> Response:
     title = HTTPStatus(status).phrase

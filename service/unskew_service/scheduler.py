@@ -13,7 +13,8 @@ from unskew_service.cron import next_due
 from unskew_service.submission import Submission
 from unskew_store import jobs
 from unskew_store.database import database_time
-from unskew_store.records import Job, Schedule
+from unskew_store.dispatch import announce_ready
+from unskew_store.records import Document, Job, Schedule
 from unskew_store.store import Store
 
 JOB_REQUEST: TypeAdapter[schemas.JobRequest] = TypeAdapter(schemas.JobRequest)
@@ -26,6 +27,7 @@ def fire_due_schedules(store: Store) -> None:
         due = session.scalars(active.where(Schedule.next_due_at <= now)).all()
     for schedule in due:
         run = Run(store, schedule)
+        run.require_room(store)
         # Counting on from now collapses all missed times into this run.
         following = next_due(schedule.cron, schedule.timezone, now)
         unclaimed = update(Schedule).filter_by(
@@ -34,7 +36,7 @@ def fire_due_schedules(store: Store) -> None:
         with store.transaction() as session:
             if session.scalar(unclaimed.values(next_due_at=following).returning(Schedule.id)):
                 run.add(session, schedule.next_due_at)
-        store.queue.announce_work()
+        announce_ready(store)
 
 
 class Run:
@@ -42,12 +44,19 @@ class Run:
 
     def __init__(self, store: Store, schedule: Schedule) -> None:
         self._schedule = schedule
-        self._outcome: Submission | InputError
+        self._outcome: Submission | Document
         try:
             request = JOB_REQUEST.validate_python(schedule.job)
             self._outcome = Submission.of(Access(store, schedule.project), request)
         except InputError as error:
-            self._outcome = error
+            detail = f"This run found no data or no model. {error.message}"
+            self._outcome = jobs.failure("no_data", detail, error.field)
+
+    def require_room(self, store: Store) -> None:
+        try:
+            jobs.require_room(store, self._schedule.project)
+        except jobs.QueueFull as error:
+            self._outcome = jobs.failure("queue_full", str(error))
 
     @property
     def input_ids(self) -> list[str]:
@@ -58,14 +67,13 @@ class Run:
         )
 
     def add(self, session: Session, due_at: datetime | None) -> Job:
-        """A run that finds no data is recorded as a failed job, so that someone hears of it."""
+        """A run that cannot start is recorded as a failed job, so that someone hears of it."""
         schedule, outcome = self._schedule, self._outcome
         columns = {"schedule_id": schedule.id, "due_at": due_at}
         if isinstance(outcome, Submission):
             return outcome.add(session, **columns)
         job = jobs.add(session, schedule.project, schedule.job["kind"], schedule.job, [], **columns)
-        detail = f"This run found no data or no model. {outcome.message}"
-        return jobs.refuse(session, job, jobs.failure("no_data", detail, outcome.field))
+        return jobs.refuse(session, job, outcome)
 
 
 def schedules_using(caller: Access, resource_id: str) -> list[str]:

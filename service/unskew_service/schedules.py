@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 
 from unskew_engine.errors import InputError
 from unskew_service import lookup, schemas
-from unskew_service.access import Access, Caller, guarded_router
+from unskew_service.access import IN_TURN, Access, Caller, guarded_router
 from unskew_service.cron import first_due, next_due
 from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.jobs import show_job
@@ -19,7 +19,13 @@ from unskew_store.records import Job, Schedule, new_id
 router = guarded_router("schedules")
 
 
-@router.post("", status_code=201, response_model=schemas.Schedule, responses=documented(400, 413))
+@router.post(
+    "",
+    status_code=201,
+    response_model=schemas.Schedule,
+    responses=documented(400, 413),
+    dependencies=IN_TURN,
+)
 def create_schedule(
     caller: Caller, request: schemas.ScheduleRequest, idempotency_key: IdempotencyKey = None
 ) -> Response:

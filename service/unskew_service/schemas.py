@@ -23,6 +23,7 @@ from unskew_engine.repair.options import RepairOptions
 from unskew_engine.repair.results import RepairResult
 from unskew_engine.results import (
     ColumnProfile,
+    Detected,
     ExplainResult,
     FitResult,
     Notice,
@@ -102,6 +103,7 @@ class Dataset(Resource):
     """The id of the dataset that a repair made this one from."""
     rows: int | None = None
     columns: list[ColumnProfile] = []
+    detected: Detected | None = None
 
 
 class ModelOrigin(Options):

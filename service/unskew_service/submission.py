@@ -9,7 +9,7 @@ from unskew_engine.audit.options import AuditOptions
 from unskew_engine.errors import InputError
 from unskew_service import lookup, schemas
 from unskew_service.access import Access
-from unskew_service.checks import check_audit, check_question
+from unskew_service.checks import check_audit, check_device, check_question
 from unskew_store import jobs
 from unskew_store.records import Dataset, Job, Model
 
@@ -41,6 +41,7 @@ class Submission:
 
     def check(self) -> None:
         store = self.caller.store
+        check_device(store, self.request.device)
         if isinstance(self.request, AuditOptions):
             check_audit(store, self.train, self.model, self.evaluation, self.request)
         else:

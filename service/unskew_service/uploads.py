@@ -1,36 +1,152 @@
-"""What the routes that take a file share."""
+"""Stream a multipart upload into a scratch file, hashing it on the way."""
 
 import hashlib
 import re
-import shutil
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import TypeVar
+from typing import Annotated, Any, BinaryIO, TypeVar
 
-from fastapi import UploadFile
+from fastapi import Depends, HTTPException, Request
+from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from unskew_engine.errors import InputError
+from unskew_engine.options import Options
+from unskew_service.access import MOST_JSON_BYTES, Caller, taking_turns
+from unskew_service.schemas import Name
 
 Spec = TypeVar("Spec", bound=BaseModel)
+BYTES_PER_WRITE = 4 << 20
 
 
-def parse_spec(kind: type[Spec], text: str) -> Spec:
-    try:
-        return kind.model_validate_json(text)
-    except ValidationError as error:
-        placed = [{**each, "loc": ("form", "spec", *each["loc"])} for each in error.errors()]
-        raise RequestValidationError(placed) from error
+class Fields(Options):
+    name: Name | None = None
+    spec: str = "{}"
 
 
-def name_of(upload: UploadFile, default: str) -> str:
-    return re.sub(r"[^\w. -]", "_", PurePath(upload.filename or "").stem)[:100] or default
+@dataclass(frozen=True)
+class Received:
+    path: Path
+    """In a scratch folder that lasts for the request."""
+    sha256: str
+    stem: str
+    """Of the file's name, as far as it can be a resource's."""
+    fields: Fields
+
+    def spec(self, kind: type[Spec]) -> Spec:
+        try:
+            return kind.model_validate_json(self.fields.spec)
+        except ValidationError as error:
+            raise _placed(error, "form", "spec") from error
 
 
-def sha256_of(upload: UploadFile) -> str:
-    return str(hashlib.file_digest(upload.file, "sha256").hexdigest())  # type: ignore[call-overload]
+async def _receive(caller: Caller, request: Request) -> AsyncIterator[Received]:
+    kind, options = parse_options_header(request.headers.get("content-type"))
+    if kind != b"multipart/form-data" or b"boundary" not in options:
+        raise InputError("Send the file as multipart/form-data, as curl's -F does.", "file")
+    async with contextmanager_in_threadpool(caller.store.blobs.scratch()) as scratch:
+        with (path := scratch / "upload").open("wb") as file:
+            form = _Form(options[b"boundary"], file)
+            pending = bytearray()
+            async for chunk in request.stream():
+                pending += chunk
+                if len(pending) >= BYTES_PER_WRITE:
+                    await run_in_threadpool(form.feed, pending)
+                    pending = bytearray()
+            await run_in_threadpool(form.feed, pending)
+        async with taking_turns(request, "uploads"):
+            yield form.received(path)
 
 
-def write(upload: UploadFile, path: Path) -> Path:
-    upload.file.seek(0)
-    with path.open("wb") as file:
-        shutil.copyfileobj(upload.file, file)
-    return path
+Upload = Annotated[Received, Depends(_receive, scope="function")]
+
+
+def described(file: str, spec: str, required: list[str]) -> dict[str, Any]:
+    """For the API's description, which cannot see a body that a dependency reads."""
+    properties = {
+        "file": {"type": "string", "format": "binary", "description": file},
+        "spec": {"type": "string", "description": spec},
+        "name": {"type": "string", "description": "By default from the file's name."},
+    }
+    schema = {"type": "object", "properties": properties, "required": required}
+    return {
+        "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}
+    }
+
+
+class _Form:
+    def __init__(self, boundary: bytes, file: BinaryIO) -> None:
+        self._file, self._digest = file, hashlib.sha256()
+        self._parts: dict[str, bytearray] = {}
+        self._headers, self._part, self._filename = bytearray(), "", ""
+        self._is_whole = False
+        callbacks: Any = {
+            "on_header_value": lambda data, start, end: self._headers.extend(data[start:end]),
+            "on_header_end": self._read_header,
+            "on_part_data": self._take,
+            "on_end": self._end,
+        }
+        self._parser = MultipartParser(boundary, callbacks)
+
+    def feed(self, data: bytearray) -> None:
+        try:
+            self._parser.write(bytes(data))
+        except FormParserError as error:
+            raise HTTPException(400, "The multipart body is malformed.") from error
+
+    def received(self, path: Path) -> Received:
+        if not self._is_whole:
+            raise HTTPException(400, "The upload ended early. Send it again.")
+        if self._parts.pop("file", None) is None:
+            raise InputError("Send the file in the form field 'file'.", "file")
+        try:
+            fields = Fields(
+                **{
+                    name: text.decode(errors="replace")
+                    for name, text in self._parts.items()
+                    if text
+                }
+            )
+        except ValidationError as error:
+            raise _placed(error, "form") from error
+        stem = PurePath(self._filename.removesuffix(".gz")).stem
+        return Received(
+            path, self._digest.hexdigest(), re.sub(r"[^\w. -]", "_", stem)[:100], fields
+        )
+
+    def _read_header(self) -> None:
+        kind, options = parse_options_header(bytes(self._headers))
+        self._headers.clear()
+        if kind == b"form-data":
+            self._part = options.get(b"name", b"").decode(errors="replace")
+            if self._part in self._parts or len(self._parts) > len(Fields.model_fields) + 1:
+                raise InputError("Send one file, one name and one spec.", "file")
+            self._parts[self._part] = bytearray()
+            if self._part == "file":
+                self._filename = options.get(b"filename", b"").decode(errors="replace")
+
+    def _take(self, data: bytes, start: int, end: int) -> None:
+        piece = memoryview(data)[start:end]
+        if self._part == "file":
+            self._digest.update(piece)
+            self._file.write(piece)
+        elif (
+            len(text := self._parts.setdefault(self._part, bytearray())) + len(piece)
+            > MOST_JSON_BYTES
+        ):
+            raise HTTPException(413, f"A field is larger than {MOST_JSON_BYTES:,} bytes.")
+        else:
+            text.extend(piece)
+
+    def _end(self) -> None:
+        self._is_whole = True
+
+
+def _placed(error: ValidationError, *place: str) -> RequestValidationError:
+    return RequestValidationError(
+        [{**each, "loc": (*place, *each["loc"])} for each in error.errors()]
+    )

@@ -1,8 +1,9 @@
-"""Files too large for the database, in a folder that the API and the workers share."""
+"""Files too large for the database, in a local folder or an S3-compatible store."""
 
 import os
 import shutil
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,29 +13,39 @@ from typing import Literal
 Shelf = Literal["uploads", "tables", "models", "caches", "influence"]
 
 
-class Blobs:
+class Blobs(ABC):
+    """Every failure is an OSError, and a blob that is absent a FileNotFoundError."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._scratch = root / "scratch"
         self._scratch.mkdir(parents=True, exist_ok=True)
 
-    def path(self, shelf: Shelf, key: str) -> Path:
-        return self._root / shelf / key
+    @abstractmethod
+    def fetch(self, shelf: Shelf, key: str, scratch: Path) -> Path:
+        """A file to read, for as long as `scratch` exists."""
+
+    @abstractmethod
+    def keep(self, finished: Path, shelf: Shelf, key: str) -> None:
+        """The blob appears whole or not at all. `finished` is in a scratch folder, and may go."""
+
+    @abstractmethod
+    def delete(self, shelf: Shelf, key: str) -> None: ...
+
+    def check(self) -> None:
+        with self.scratch() as scratch:
+            (scratch / "probe").write_bytes(b"ready")
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder for unfinished files, from which `keep` is an atomic rename."""
+        """A folder for unfinished files."""
         with TemporaryDirectory(dir=self._scratch) as folder:
             yield Path(folder)
 
-    def keep(self, finished: Path, shelf: Shelf, key: str) -> None:
-        with finished.open("rb") as file:
-            os.fsync(file.fileno())
-        self.path(shelf, key).parent.mkdir(exist_ok=True)
-        finished.replace(self.path(shelf, key))
-
-    def delete(self, shelf: Shelf, key: str) -> None:
-        self.path(shelf, key).unlink(missing_ok=True)
+    @contextmanager
+    def reading(self, shelf: Shelf, key: str) -> Iterator[Path]:
+        with self.scratch() as scratch:
+            yield self.fetch(shelf, key, scratch)
 
     def clear_scratch(self, older_than_seconds: float) -> None:
         """Remove what killed processes left behind."""
@@ -42,3 +53,22 @@ class Blobs:
             with suppress(FileNotFoundError):
                 if time.time() - folder.stat().st_mtime > older_than_seconds:
                     shutil.rmtree(folder)
+
+
+class FolderBlobs(Blobs):
+    def fetch(self, shelf: Shelf, key: str, scratch: Path) -> Path:
+        return (self._root / shelf / key).resolve(strict=True)
+
+    def keep(self, finished: Path, shelf: Shelf, key: str) -> None:
+        with finished.open("rb") as file:
+            os.fsync(file.fileno())
+        (self._root / shelf).mkdir(exist_ok=True)
+        finished.replace(self._root / shelf / key)
+
+    def delete(self, shelf: Shelf, key: str) -> None:
+        (self._root / shelf / key).unlink(missing_ok=True)
+
+    @contextmanager
+    def reading(self, shelf: Shelf, key: str) -> Iterator[Path]:
+        # Needs no room, so that data can still be read when the disk is full.
+        yield self.fetch(shelf, key, self._scratch)

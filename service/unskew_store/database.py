@@ -8,6 +8,7 @@ from alembic.config import Config
 from sqlalchemy import (
     URL,
     ColumnElement,
+    Connection,
     Double,
     Engine,
     create_engine,
@@ -30,11 +31,16 @@ def connect(settings: Settings) -> Engine:
     url = make_url(settings.database_url or local)
     # Parameters can hold users' values, so keep them out of error messages and logs.
     if url.get_backend_name() != "sqlite":
+        # A frozen process must not hold its locks for longer than it would hold a job.
+        milliseconds = max(int(settings.lease_seconds * 1000), 5000)
+        patience = f"-c idle_in_transaction_session_timeout={milliseconds}"
+        options = " ".join([*url.normalized_query.get("options", ()), patience])
         return create_engine(
             url.set(drivername="postgresql+psycopg"),
             hide_parameters=True,
             pool_pre_ping=True,
-            connect_args={"connect_timeout": 5},
+            connect_args={"connect_timeout": 5, "options": options, "tcp_user_timeout": 30_000},
+            pool_size=10,
         )
     engine = create_engine(url, hide_parameters=True, connect_args={"timeout": 30})
     event.listen(engine, "connect", _configure_sqlite)
@@ -43,15 +49,18 @@ def connect(settings: Settings) -> Engine:
 
 def migrate(engine: Engine) -> None:
     """Bring the schema up to date. Processes that start together take turns."""
-    config = Config()
-    config.set_main_option("script_location", "unskew_migrations:.")
     with engine.begin() as connection:
         if engine.name == "sqlite":
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
             connection.execute(func.pg_advisory_xact_lock(MIGRATION_LOCK).select())
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+        command.upgrade(migrations(connection), "head")
+
+
+def migrations(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "unskew_migrations:.")
+    return config
 
 
 def clock(session: Session) -> ColumnElement[float]:

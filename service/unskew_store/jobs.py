@@ -7,10 +7,12 @@ lease expires, its worker stops or its process crashes.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, exists, func, select, update
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import ColumnElement, and_, delete, func, select, update
+from sqlalchemy.orm import Session
 
+from unskew_store import dispatch
 from unskew_store.database import clock
+from unskew_store.erasure import erase_unowned, note
 from unskew_store.events import queue_deliveries
 from unskew_store.records import (
     ACTIVE_STATES,
@@ -29,6 +31,11 @@ from unskew_store.store import Store
 # Counted apart, so that restarts of workers do not use up a healthy job's tries.
 MOST_CRASHES = 3
 MOST_LOST_LEASES = 10
+GPU_PATIENCE_SECONDS = 600
+
+
+class QueueFull(Exception):
+    """The project has as many queued jobs as it may."""
 
 
 def failure(code: str, detail: str, field: str | None = None) -> Document:
@@ -44,7 +51,8 @@ def add(
     **columns: Any,
 ) -> Job:
     """The caller commits, and only then announces the work."""
-    job = Job(id=new_id("job"), project=project, kind=kind, request=request, **columns)
+    queue = "gpu" if request.get("device") == "cuda" else "cpu"
+    job = Job(id=new_id("job"), project=project, kind=kind, request=request, queue=queue, **columns)
     session.add(job)
     session.flush()
     for resource in {each.id: each for each in inputs}.values():
@@ -52,6 +60,17 @@ def add(
             JobInput(job_id=job.id, resource_id=resource.id, awaited_job_id=resource.job_id)
         )
     return job
+
+
+def require_room(store: Store, project: str) -> None:
+    with store.transaction() as session:
+        queued = session.scalar(
+            select(func.count(Job.id)).filter_by(project=project, state="queued")
+        )
+    if (queued or 0) >= (most := store.settings.max_queued_jobs):
+        raise QueueFull(
+            f"The project has {most:,} queued jobs, which is the limit. Wait, or cancel some."
+        )
 
 
 def refuse(session: Session, job: Job, error: Document) -> Job:
@@ -68,21 +87,10 @@ def active_with(session: Session, resource: Versioned) -> list[str]:
     return list(session.scalars(select(Job.id).where(Job.state.in_(ACTIVE_STATES), involved)))
 
 
-def claim_next(store: Store) -> Job | None:
-    with store.transaction() as session:
-        oldest = select(Job.id).where(_is_ready()).order_by(Job.id).limit(1)
-        oldest = oldest.with_for_update(skip_locked=True, of=Job).correlate(None)
-        return session.scalar(
-            update(Job)
-            .where(Job.id == oldest.scalar_subquery(), Job.state == "queued")
-            .values(
-                state="running",
-                attempt=Job.attempt + 1,
-                lease_expires=clock(session) + store.settings.lease_seconds,
-                started_at=now(),
-            )
-            .returning(Job)
-        )
+def remove(session: Session, job_ids: Sequence[str]) -> list[str]:
+    """Delete jobs that have ended. Returns notes to erase."""
+    session.execute(delete(Job).where(Job.id.in_(job_ids)))
+    return [note(session, "influence", job_id) for job_id in job_ids]
 
 
 def renew(store: Store, job: Job, progress: float, stage: str | None) -> bool:
@@ -121,29 +129,17 @@ def sweep(store: Store) -> None:
     """Take back the jobs of dead workers, and announce jobs whose message was lost."""
     with store.transaction() as session:
         expired = and_(Job.state == "running", Job.lease_expires < clock(session))
+        has_gpu = dispatch.is_watched(session, "gpu", GPU_PATIENCE_SECONDS)
     error = failure("workers_lost", f"{MOST_LOST_LEASES} workers died while running this job.")
     _end(store, expired & (Job.lost_leases + 1 >= MOST_LOST_LEASES), "failed", {"error": error})
     _requeue(store, expired, {"lost_leases": Job.lost_leases + 1})
-    store.queue.announce_work(_count_ready(store) - store.queue.announced())
+    if not has_gpu:
+        error = failure("no_gpu_worker", "No GPU worker has run for ten minutes.", "device")
+        _end(store, and_(Job.state == "queued", Job.queue == "gpu"), "failed", {"error": error})
 
 
 def _is_held(job: Job) -> ColumnElement[bool]:
     return and_(Job.id == job.id, Job.state == "running", Job.attempt == job.attempt)
-
-
-def _is_ready() -> ColumnElement[bool]:
-    awaited = aliased(Job)
-    is_waiting = exists().where(
-        JobInput.job_id == Job.id,
-        JobInput.awaited_job_id == awaited.id,
-        awaited.state.in_(ACTIVE_STATES),
-    )
-    return and_(Job.state == "queued", ~is_waiting)
-
-
-def _count_ready(store: Store, *conditions: ColumnElement[bool]) -> int:
-    with store.transaction() as session:
-        return session.scalar(select(func.count(Job.id)).where(_is_ready(), *conditions)) or 0
 
 
 def _change(session: Session, which: ColumnElement[bool], values: dict[str, Any]) -> list[str]:
@@ -153,8 +149,8 @@ def _change(session: Session, which: ColumnElement[bool], values: dict[str, Any]
 
 def _requeue(store: Store, which: ColumnElement[bool], values: dict[str, Any]) -> None:
     with store.transaction() as session:
-        requeued = _change(session, which, values | {"state": "queued", "stage": None})
-    store.queue.announce_work(len(requeued))
+        _change(session, which, values | {"state": "queued", "stage": None})
+    dispatch.announce_ready(store)
 
 
 def _end(
@@ -179,12 +175,12 @@ def _end(
         fitted = update(Model).where(Model.job_id.in_(ended)).values(settled)
         models = session.scalars(fitted.returning(Model.id)).all()
         read = update(Dataset).where(Dataset.job_id.in_(ended)).values(settled)
-        uploads = session.scalars(read.returning(Dataset.id)).all()
-    for dataset_id in uploads:
-        store.blobs.delete("uploads", dataset_id)
-    for model_id in [] if save else models:
-        store.blobs.delete("models", model_id)
+        notes = [
+            note(session, "uploads", each)
+            for each in session.scalars(read.returning(Dataset.id)).all()
+        ]
+        notes += [] if save else [note(session, "models", each) for each in models]
+    erase_unowned(store, notes)
     for job_id in ended:
         store.queue.announce_change(job_id)
-    waiting = select(JobInput.job_id).where(JobInput.awaited_job_id.in_(ended)).correlate(None)
-    store.queue.announce_work(_count_ready(store, Job.id.in_(waiting)))
+    dispatch.announce_ready(store)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from celery import Celery
 
 RUN_NEXT_JOB = "unskew.run_next_job"
-QUEUE = "unskew:work"
+QUEUE_PREFIX = "unskew:work:"
 CHANGES = "unskew:changes"
 SOCKET_TIMEOUTS = {"socket_timeout": 5, "socket_connect_timeout": 2}
 
@@ -30,12 +30,8 @@ class LocalQueue:
         self.work = threading.Event()
         self._listeners: list[Listener] = []
 
-    def announce_work(self, jobs: int = 1) -> None:
-        if jobs > 0:
-            self.work.set()
-
-    def announced(self) -> int:
-        return int(self.work.is_set())
+    def announce_work(self, queue: str, ready: int) -> None:
+        self.work.set()
 
     def announce_change(self, job_id: str) -> None:
         for listener in self._listeners:
@@ -50,19 +46,16 @@ class CeleryQueue:
         self.celery = _celery_app(url)
         self._redis = redis
 
-    def announce_work(self, jobs: int = 1) -> None:
+    def announce_work(self, queue: str, ready: int) -> None:
+        """Top the queue up to one message for each ready job."""
         from kombu.exceptions import OperationalError
 
         try:
-            # Celery would retry a dead broker for seconds while a request waits.
-            self._redis.ping()
-            for _ in range(jobs):
-                self.celery.send_task(RUN_NEXT_JOB, retry=False)
+            # Without Redis this fails at once, where Celery would retry for seconds.
+            for _ in range(ready - int(self._redis.llen(QUEUE_PREFIX + queue))):
+                self.celery.send_task(RUN_NEXT_JOB, queue=QUEUE_PREFIX + queue, retry=False)
         except (RedisError, OperationalError) as error:
             log.warning("Could not reach Redis (%s). The sweeper will announce the job.", error)
-
-    def announced(self) -> int:
-        return int(self._redis.llen(QUEUE))
 
     def announce_change(self, job_id: str) -> None:
         try:
@@ -87,11 +80,12 @@ class CeleryQueue:
 
 def _celery_app(url: str) -> "Celery":
     # Imported here so that a local start does not pay for it.
-    from celery import Celery
+    from celery import Celery, signals
 
+    # With a listener here, Celery leaves logging as we set it up.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
     app = Celery("unskew", broker=url, set_as_current=False)
     app.conf.update(
-        task_default_queue=QUEUE,
         task_serializer="json",
         accept_content=["json"],
         task_ignore_result=True,
@@ -99,7 +93,6 @@ def _celery_app(url: str) -> "Celery":
         worker_pool="threads",
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
-        worker_hijack_root_logger=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options=SOCKET_TIMEOUTS,

@@ -19,9 +19,13 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from unskew_store.blobs import Shelf
+
 Document = dict[str, Any]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ResourceState = Literal["pending", "ready", "failed"]
+QueueName = Literal["cpu", "gpu"]
+QUEUES: tuple[QueueName, ...] = ("cpu", "gpu")
 ACTIVE_STATES = ("queued", "running")
 
 
@@ -51,6 +55,8 @@ class Record(DeclarativeBase):
         float: Double,
         JobState: String,
         ResourceState: String,
+        QueueName: String,
+        Shelf: String,
     }
 
 
@@ -58,6 +64,8 @@ class Project(Record):
     __tablename__ = "projects"
 
     name: Mapped[str] = mapped_column(primary_key=True)
+    last_served: Mapped[float] = mapped_column(default=0.0)
+    """When a worker last took one of its jobs."""
 
 
 class Owned(Record):
@@ -74,6 +82,8 @@ class ApiKey(Owned):
     __tablename__ = "api_keys"
 
     digest: Mapped[str] = mapped_column(unique=True)
+    name: Mapped[str | None]
+    read_only: Mapped[bool] = mapped_column(default=False)
 
 
 class Versioned(Owned):
@@ -131,6 +141,7 @@ class Job(Owned):
 
     kind: Mapped[str]
     request: Mapped[Document]
+    queue: Mapped[QueueName] = mapped_column(default="cpu")
     state: Mapped[JobState] = mapped_column(default="queued")
     progress: Mapped[float] = mapped_column(default=0.0)
     stage: Mapped[str | None]
@@ -143,7 +154,7 @@ class Job(Owned):
     lease_expires: Mapped[float | None]
     """Seconds since 1970 on the database's clock."""
     started_at: Mapped[datetime | None]
-    finished_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None] = mapped_column(index=True)
     schedule_id: Mapped[str | None]
     due_at: Mapped[datetime | None]
     """None for a run that someone asked for."""
@@ -197,6 +208,26 @@ class InfluenceCache(Owned):
 
     data_sha256: Mapped[str] = mapped_column(index=True)
     size: Mapped[int] = mapped_column(BigInteger)
+
+
+class QueueWatch(Record):
+    """When a worker last said that it serves a queue."""
+
+    __tablename__ = "queue_watches"
+
+    queue: Mapped[QueueName] = mapped_column(primary_key=True)
+    seen: Mapped[float]
+
+
+class LooseBlob(Record):
+    """A blob that may have no owner. See `erasure`."""
+
+    __tablename__ = "loose_blobs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    shelf: Mapped[Shelf]
+    key: Mapped[str]
+    check_after: Mapped[float] = mapped_column(index=True)
 
 
 class IdempotentReply(Record):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import IPvAnyNetwork, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, IPvAnyNetwork, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -15,6 +15,12 @@ class Settings(BaseSettings):
     home: Path = Path("~/.unskew")
     database_url: str | None = None
     redis_url: str | None = None
+    blob_url: Annotated[str, Field(pattern=r"^s3://")] | None = None
+    metrics_token: SecretStr | None = None
+    requests_per_minute: PositiveInt = 60_000
+    max_queued_jobs: PositiveInt = 1000
+    retention_days: PositiveFloat | None = None
+    job_memory_bytes: PositiveInt | None = None
     max_upload_bytes: PositiveInt = 2 * 1024**3
     job_timeout_seconds: PositiveFloat = 3600
     lease_seconds: PositiveFloat = 20

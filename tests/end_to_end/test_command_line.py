@@ -10,8 +10,9 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.pipelines import pipeline
 from tests.support import truth
-from tests.support.deployments import UNSKEW, Deployment, clean_environment, process
+from tests.support.deployments import UNSKEW, Deployment, clean_environment
 from tests.support.requests import TEST, TRAIN
+from tests.support.servers import process
 from unskew import apply_plan
 from unskew.demo_data import PLANTED_CAUSE
 
@@ -112,6 +113,12 @@ def test_a_new_key_is_printed_alone_and_works(tmp_path):
         local.start_api()
         headers = {"Authorization": f"Bearer {key.strip()}"}
         assert httpx.get(f"{local.url}/v1/jobs", headers=headers, trust_env=False).is_success
+        listed = unskew("keys", "list", "--project", "risk", home=tmp_path / "new").stdout.split()
+        assert listed[1:3] == ["risk", "read-write"]
+        assert unskew("keys", "revoke", listed[0], home=tmp_path / "new").returncode == 0
+        assert (
+            httpx.get(f"{local.url}/v1/jobs", headers=headers, trust_env=False).status_code == 401
+        )
 
 
 def test_only_the_engines_process_imports_torch():

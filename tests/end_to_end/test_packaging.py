@@ -8,15 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.deployments import (
-    Deployment,
-    clean_environment,
-    eventually,
-    postgres_database,
-    redis_server,
-)
+from tests.support.deployments import Deployment, clean_environment
 from tests.support.requests import finished, register
 from tests.support.requirements import require
+from tests.support.servers import eventually, postgres_database, redis_server
 from unskew.demo_data import PLANTED_CAUSE
 
 ROOT = Path(__file__).parents[2]

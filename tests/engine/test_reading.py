@@ -1,9 +1,12 @@
+import gzip
 import io
+from itertools import count
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.in_process import read, table_of
@@ -15,6 +18,16 @@ from unskew_engine.tables.writing import csv_chunks
 
 CLEAN = "town,pay,ok\nKöln,1200.5,yes\nBonn,,no\nKöln,-3,yes\n"
 EXPECTED = {"town": ["Köln", "Bonn", "Köln"], "pay": [1200.5, None, -3], "ok": ["yes", "no", "yes"]}
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
 
 
 def cells(table):
@@ -42,7 +55,19 @@ def cells(table):
         "Loans in 2026,,\n,,\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         pd.DataFrame(EXPECTED, index=[7, 3, 5]).to_parquet(),
+        pd.DataFrame(EXPECTED)
+        .astype({"ok": pd.CategoricalDtype(["unused", "yes", "no"])})
+        .to_parquet(),
+        CLEAN.replace("\n", "\r"),
+        ("Loans\r\n\r\n" + CLEAN.replace(",", "\t")).encode("utf-16"),
+        gzip.compress(CLEAN.encode("cp1252"), mtime=0),
+        pd.DataFrame(EXPECTED).to_json(orient="records", lines=True).replace("-3.0", '"-3"') + "\n",
+        workbook(
+            notes=[["Read me"]],
+            data=[["Loans"], [], list(EXPECTED), *zip(*EXPECTED.values(), strict=True)],
+        ),
     ],
+    ids=count(),
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(content):
     assert cells(read(content)) == EXPECTED
@@ -105,21 +130,27 @@ def test_ids_and_free_text_are_told_from_measurements():
         ("", "empty"),
         ("a,b\n", "no rows"),
         ("a\n1\n2\n", "single column"),
-        ("a,a\n1,2\n", "repeats 'a'"),
+        ("a,a\n1,2\n", "Columns 1 and 2"),
         ("a,b,c\n1,2,3\n\n4,5\n6,7,8\n", "Line 4 has 2 cells"),
         ("a,b,c\n1,2,3,4\n5,6,7,8\n", "Line 2 has 4 cells"),
         ('a,b\n1,x\n2,"y\n3,z\n4,z\n', "quote"),
         ("a;b\n1.234;x\n5.678;y\n", "spec.decimal"),
         ("39,Male\n50,Female\n38,Male\n", "spec.columns"),
-        ("a,b\n" + "".join(f"{n},x\n" for n in range(20)) + "1O,x\n", "'1O' in data row 21"),
-        ("a,b\n01/02/2027,x\n03/02/2027,y\n", "2027-02-01 or 2027-01-02"),
-        ("a,b\n" + "2027-01-05,x\n" * 20 + "2027-02-30,y\n", "'2027-02-30' in"),
+        ("a,b\n" + "".join(f"{n},x\n" for n in range(20)) + "1O,x\n", "something else in line 22"),
+        ("a,b\n01/02/2027,x\n03/02/2027,y\n", "line 2 of column 'a' is ambiguous"),
+        ("a,b\n" + "2027-01-05,x\n" * 20 + "2027-02-30,y\n", "something else in line 22"),
         ("a,b\n" + "x,5\n" * 9 + "Total,45\n", "totals"),
+        ("Title\na,b\n\n13/02/2027,x\n" + '01/02/2027,"y\ny"\n' + "02/13/2027,z\n", "line 7"),
+        ('{"a": 1}\n[1]\n', "Line 2 is not one JSON object"),
+        ('{"a": 1, "b": {"c": 2}}\n', "'b' holds lists or objects"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
+        (workbook(a=[["x", "y"], [1, 2]], b=[["x", "y"], [3, 4]]), "'a', 'b'. Set spec.sheet"),
         (b"PAR1 cut short", "damaged"),
-        (b"\x00\x01\x02\xff" * 50, "neither Parquet nor text"),
+        (b"\x00\x01\x02\xff" * 50, "not CSV"),
         (pd.DataFrame({"a": [[1], [2]], "b": [1, 2]}).to_parquet(), "Column 'a' holds list"),
         (pd.DataFrame({"a": [1, np.inf], "b": [1, 2]}).to_parquet(), "infinite in data row 2"),
     ],
+    ids=count(),
 )
 def test_a_bad_or_ambiguous_file_is_refused_with_its_cause(content, cause):
     with pytest.raises(InputError, match=cause):
@@ -155,3 +186,36 @@ def test_a_formula_stays_text_in_csv(tmp_path):
         "'=sum": ["'=1+1", "'@cmd", "'-A1", "-1-5"],
         "n": [-2, 3, 4, 5],
     }
+
+
+def test_settings_that_cannot_be_detected_can_be_given():
+    assert cells(read("a,b\nŁódź,1\n".encode("cp1250"), encoding="cp1250"))["a"] == ["Łódź"]
+    assert cells(read(workbook(a=[["x", "y"], [1, 2]], b=[["x", "y"], [3, 4]]), sheet="b"))[
+        "x"
+    ] == [3]
+    assert read("a,b\n20270131,1\n", types={"a": "date"})["a"].distinct_values() == ["2027-01-31"]
+
+
+def test_what_is_odd_far_down_a_long_file_is_still_seen():
+    table = read(("n,code,town\n" + "1.5,12,Bonn\n" * 200_000 + "NA,007,Köln\n").encode("cp1252"))
+    last = cells(table.take(slice(-1, None)))
+    assert last == {"n": [None], "code": ["007"], "town": ["Köln"]}
+
+
+SAMPLES = [
+    CLEAN.encode(),
+    gzip.compress(CLEAN.encode(), mtime=0),
+    pd.DataFrame(EXPECTED).to_parquet(),
+    pd.DataFrame(EXPECTED).to_json(orient="records", lines=True).encode(),
+    b"day;n\n31.01.2027 10:00;1,5\n01.02.2027;2\n",
+]
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(SAMPLES), st.floats(0, 1), st.integers(0, 9), st.binary(max_size=4))
+def test_a_damaged_file_of_any_format_gives_a_table_or_a_message(sample, where, cut, patch):
+    at = int(where * len(sample))
+    try:
+        assert read(sample[:at] + patch + sample[at + cut :]).to_arrow().num_rows > 0
+    except InputError as error:
+        assert error.message.endswith(".")

@@ -8,6 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from benchmarks.pipelines import pipeline
 from tests.support import truth
 from tests.support.requests import TEST, TRAIN, finished, problem
+from tests.support.servers import eventually
 from unskew import UnskewError
 
 FOREST = pipeline(RandomForestClassifier(10, max_depth=4, random_state=0))
@@ -35,7 +36,7 @@ def test_a_live_pipeline_is_explained_and_its_file_is_erased_with_it(api, deploy
     with pytest.raises(UnskewError, match="lacks 'age'"):
         api.client.submit("explain", model, TEST.drop(columns="age"), "group=a")
     api.client.delete(model)
-    assert not deployment.store.blobs.path("models", model.id).exists()
+    assert not deployment.has_blob("models", model.id)
 
 
 def test_bad_files_fail_their_own_jobs_and_the_worker_carries_on(api, deployment):
@@ -54,7 +55,7 @@ def test_bad_files_fail_their_own_jobs_and_the_worker_carries_on(api, deployment
         assert (error["code"], error["field"]) == ("invalid_input", "file")
         assert cause in error["detail"]
         assert api.client.model(model["id"]).state == "failed"
-        assert not deployment.store.blobs.path("models", model["id"]).exists()
+        eventually(lambda m=model: not deployment.has_blob("models", m["id"]))
 
     first, again = (send(api, good, {"Idempotency-Key": "k"}).json() for _ in range(2))
     assert first["id"] == again["id"]

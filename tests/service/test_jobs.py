@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 from tests.support import truth
-from tests.support.deployments import eventually
 from tests.support.in_process import ask, fit
 from tests.support.requests import TEST, TRAIN, finished, problem, register, slow_job, state_of
+from tests.support.servers import eventually
 
 ADULT_GAPS = {
     "statistical_parity": 0.1764,

@@ -9,15 +9,10 @@ from hypothesis import strategies as st
 from sqlalchemy import update
 from standardwebhooks import Webhook
 
-from tests.support.deployments import (
-    Deployment,
-    eventually,
-    free_port,
-    postgres_database,
-    redis_server,
-)
+from tests.support.deployments import Deployment
 from tests.support.generated import people
 from tests.support.requests import TEST, problem
+from tests.support.servers import eventually, free_port, postgres_database, redis_server
 from unskew_service.addresses import is_allowed
 from unskew_service.cron import next_due
 from unskew_service.scheduler import fire_due_schedules

@@ -1,23 +1,12 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from tests.support.deployments import Deployment, postgres_database
 from unskew_store import jobs
-from unskew_store.keys import create_key
+from unskew_store.dispatch import claim_next
 from unskew_store.records import Job, Record
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def store(request, tmp_path):
-    with Deployment(tmp_path, lease_seconds=0.01) as deployment:
-        if request.param == "postgres":
-            deployment.settings["database_url"] = deployment.enter_context(postgres_database())
-        create_key(deployment.store)
-        yield deployment.store
 
 
 def add_job(store):
@@ -43,15 +32,15 @@ def test_migrations_give_the_schema_that_the_code_expects(store):
 def test_racing_workers_claim_each_job_once(store):
     added = [add_job(store).id for _ in range(20)]
     with ThreadPoolExecutor(6) as pool:
-        claims = list(pool.map(lambda _: jobs.claim_next(store), range(30)))
+        claims = list(pool.map(lambda _: claim_next(store), range(30)))
     assert sorted(claim.id for claim in claims if claim) == added
 
 
 def test_an_attempt_that_lost_its_lease_can_write_nothing(store):
     job, saved = add_job(store), []
-    stale = jobs.claim_next(store)
+    stale = claim_next(store)
     lose_lease(store)
-    fresh = jobs.claim_next(store)
+    fresh = claim_next(store)
     assert not jobs.renew(store, stale, 0.5, "late")
     jobs.succeed(store, stale, {"by": "stale"}, saved.append)
     assert (reread(store, job).state, saved) == ("running", [])
@@ -62,7 +51,7 @@ def test_an_attempt_that_lost_its_lease_can_write_nothing(store):
 def test_a_live_lease_is_left_alone(store):
     store.settings.lease_seconds = 60
     job = add_job(store)
-    jobs.claim_next(store)
+    claim_next(store)
     lose_lease(store)
     assert reread(store, job).state == "running"
 
@@ -70,17 +59,17 @@ def test_a_live_lease_is_left_alone(store):
 def test_crashes_and_lost_workers_are_counted_apart(store):
     job = add_job(store)
     for _ in range(jobs.MOST_CRASHES + 1):
-        jobs.claim_next(store)
+        claim_next(store)
         lose_lease(store)
     for _ in range(jobs.MOST_CRASHES):
         assert reread(store, job).state == "queued"
-        jobs.retry_after_crash(store, jobs.claim_next(store), jobs.failure("crashed", "It died."))
+        jobs.retry_after_crash(store, claim_next(store), jobs.failure("crashed", "It died."))
     assert reread(store, job).error["code"] == "crashed"
 
 
 def test_a_job_that_keeps_losing_workers_ends(store):
     job = add_job(store)
     for _ in range(jobs.MOST_LOST_LEASES):
-        assert jobs.claim_next(store)
+        assert claim_next(store)
         lose_lease(store)
     assert reread(store, job).error["code"] == "workers_lost"

@@ -28,7 +28,7 @@ def read(content, **spec):
     with TemporaryDirectory() as folder:
         path = Path(folder) / "file"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, TableSpec(**spec))
+        return read_table(path, TableSpec(**spec), Path(folder))[0]
 
 
 def table_of(frame, **spec):

@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
-from tests.support.deployments import Deployment, eventually, postgres_database, redis_server
+from tests.support.deployments import Deployment
 from tests.support.requests import finished, register, slow_job, state_of
+from tests.support.servers import eventually, postgres_database, redis_server
 
 
 @pytest.fixture

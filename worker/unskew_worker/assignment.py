@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +15,8 @@ from unskew_engine import STATE_FORMAT
 from unskew_engine.errors import InputError
 from unskew_engine.options import TableSpec
 from unskew_engine.results import Described
-from unskew_store import cache, jobs
+from unskew_store import cache
+from unskew_store.erasure import NewBlob, keeping
 from unskew_store.records import Dataset, Document, Job, Model, Versioned, new_id
 from unskew_store.store import Store
 from unskew_store.versions import add_version
@@ -35,15 +38,15 @@ class Assignment:
         """Raises InputError if an input failed or was deleted."""
         self._store, self._job = store, job
         self._provenance: Document = {"job_id": job.id, "unskew_version": VERSION}
-        self.task = Task(kind=job.kind, request=job.request, scratch=scratch)
+        self.task = Task(job_id=job.id, kind=job.kind, request=job.request, scratch=scratch)
         if job.kind == "read":
-            self.task.data = store.blobs.path("uploads", job.request["dataset_id"])
+            self.task.data = store.blobs.fetch("uploads", job.request["dataset_id"], scratch)
             return
         if model_id := job.request["model_id"]:
             self._add_model(self._input(Model, model_id, "model_id"))
         if job.kind != "fit":
             evaluation = self._input(Dataset, job.request["eval_dataset_id"], "eval_dataset_id")
-            self.task.data = store.blobs.path("tables", evaluation.id)
+            self.task.data = store.blobs.fetch("tables", evaluation.id, scratch)
             self.task.submitted_at, self.task.data_uploaded_at = (
                 job.created_at,
                 evaluation.created_at,
@@ -53,19 +56,48 @@ class Assignment:
         if job.schedule_id:
             self.task.previous_causes = self._previous_causes()
 
-    def succeed(self, result: Document) -> None:
+    @contextmanager
+    def storing(self, result: Document) -> Iterator[Callable[[Session], None]]:
+        """Completes the result and stores the job's files. Gives what adds their records."""
+        job, scratch, model = self._job, self.task.scratch, self.task.model
         if "provenance" in result:
             result["provenance"] |= self._provenance
-        if self._job.kind == "repair" and result["steps"]:
-            result["repaired_dataset_id"] = new_id("ds")
-        jobs.succeed(self._store, self._job, result, lambda session: self._save(session, result))
+        repaired = self._repaired() if job.kind == "repair" and result["steps"] else None
+        if repaired:
+            result["repaired_dataset_id"] = repaired.id
+        candidates: list[NewBlob] = [
+            (
+                scratch / TABLE_FILE,
+                "tables",
+                repaired.id if repaired else job.request.get("dataset_id", ""),
+            ),
+            (scratch / INFLUENCE_FILE, "influence", job.id),
+            (scratch / STATE_FILE, "caches", model.cache_key if model else ""),
+        ]
+        sizes = {shelf: path.stat().st_size for path, shelf, _ in candidates if path.exists()}
+        if model and "caches" in sizes:
+            cache.keep_hot(self._store, model.cache_key, scratch / STATE_FILE)
+
+        def add_records(session: Session) -> None:
+            if job.kind == "read":
+                session.execute(update(Dataset).filter_by(job_id=job.id).values(profile=result))
+            elif job.kind == "fit":
+                session.execute(update(Model).filter_by(job_id=job.id).values(fit=result))
+            if repaired:
+                add_version(session, repaired)
+            if model and "caches" in sizes:
+                cache.record(session, model.cache_key, self._train, sizes["caches"])
+
+        with keeping(self._store, [blob for blob in candidates if blob[1] in sizes]):
+            yield add_records
 
     def _add_model(self, model: Model) -> None:
         self._train = self._input(Dataset, model.train_dataset_id, "train_dataset_id")
         key = cache.cache_key(self._train, model, f"{VERSION}/{STATE_FORMAT}")
-        state, source = cache.fetch(self._store, key, self.task.scratch)
-        table = self._store.blobs.path("tables", self._train.id)
-        upload = self._store.blobs.path("models", model.id) if model.sha256 else None
+        blobs, scratch = self._store.blobs, self.task.scratch
+        state, source = cache.fetch(self._store, key, scratch)
+        table = blobs.fetch("tables", self._train.id, scratch)
+        upload = blobs.fetch("models", model.id, scratch) if model.sha256 else None
         self.task.model = ModelFiles(
             recipe=model.recipe,
             table=table,
@@ -99,26 +131,12 @@ class Assignment:
             raise InputError(f"{resource_id} is not usable: {resource.error['detail']}", field)
         return resource
 
-    def _save(self, session: Session, result: Document) -> None:
-        job, scratch, blobs = self._job, self.task.scratch, self._store.blobs
-        if job.kind == "read":
-            session.execute(update(Dataset).filter_by(job_id=job.id).values(profile=result))
-            blobs.keep(scratch / TABLE_FILE, "tables", job.request["dataset_id"])
-        elif job.kind == "fit":
-            session.execute(update(Model).filter_by(job_id=job.id).values(fit=result))
-        elif (scratch / INFLUENCE_FILE).exists():
-            blobs.keep(scratch / INFLUENCE_FILE, "influence", job.id)
-        if dataset_id := result.get("repaired_dataset_id"):
-            self._add_repaired(session, dataset_id)
-        if (model := self.task.model) and not model.cached_state:
-            cache.save(self._store, session, model.cache_key, self._train, scratch / STATE_FILE)
-
-    def _add_repaired(self, session: Session, dataset_id: str) -> None:
+    def _repaired(self) -> Dataset:
         path = self.task.scratch / TABLE_FILE
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        repaired = Dataset(
-            id=dataset_id,
+        return Dataset(
+            id=new_id("ds"),
             project=self._job.project,
             name=self._job.request["name"] or f"{self._train.name[:190]}-repaired",
             state="ready",
@@ -128,8 +146,6 @@ class Assignment:
             profile=json.loads((self.task.scratch / PROFILE_FILE).read_text()),
             derived_from=self._train.id,
         )
-        add_version(session, repaired)
-        self._store.blobs.keep(path, "tables", dataset_id)
 
 
 def _origin(resource: Dataset | Model) -> Document:

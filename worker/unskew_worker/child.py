@@ -5,53 +5,86 @@ import logging
 import os
 import sys
 import threading
-import traceback
+from contextlib import suppress
 from multiprocessing.connection import Connection
-from queue import SimpleQueue
+from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from unskew_engine.errors import InputError
-from unskew_worker.messages import Reply, Task
+from unskew_engine.progress import Interrupted, interrupt
+from unskew_store import logs
+from unskew_worker.messages import INTERRUPT, Reply, Task
+
+# After this long without a job, no user's data stays in memory.
+IDLE_SECONDS = 300
 
 
 def main() -> None:
     connection = Connection(int(sys.argv[1]))
     inbox: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_read_until_parent_ends, args=[connection, inbox], daemon=True).start()
+    logs.log_to_stderr(logging.WARNING)
+    # When the machine runs out of memory, Linux should end this process and not the worker.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("500")
 
     # The imports take seconds, so the thread above must already be watching the parent.
     from unskew_worker import tasks
 
-    tasks.warm_up(inbox.empty)
+    with suppress(Interrupted):
+        tasks.warm_up(inbox.empty)
     # The collector would otherwise walk all of torch's objects in the middle of a job.
     gc.freeze()
 
     def reply(type: Any, **body: Any) -> None:
         connection.send_bytes(Reply(type=type, body=body).model_dump_json().encode())
 
+    def report_progress(share: float, stage: str) -> None:
+        if interrupt.is_set():
+            raise Interrupted
+        reply("progress", share=share, stage=stage)
+
     while True:
-        task = Task.model_validate_json(inbox.get())
         try:
-            result = tasks.run(
-                task, lambda share, stage: reply("progress", share=share, stage=stage)
-            )
-            reply("result", **result.model_dump(mode="json"))
-        except InputError as error:
-            reply("error", code="invalid_input", detail=error.message, field=error.field)
-        except MemoryError:
-            reply("error", code="out_of_memory", detail="The worker ran out of memory.")
-        except Exception as error:
-            # The message may quote users' values, so only the place is logged.
-            place = "".join(traceback.format_tb(error.__traceback__))
-            logging.error("%s in a %s job:\n%s", type(error).__name__, task.kind, place)
-            detail = f"Unskew failed with {type(error).__name__}. The worker's log has the place."
-            reply("error", code="internal_error", detail=detail)
+            task = Task.model_validate_json(inbox.get(timeout=IDLE_SECONDS))
+        except Empty:
+            tasks.unload()
+            continue
+        logs.job_id.set(task.job_id)
+        try:
+            reply("result", **tasks.run(task, report_progress).model_dump(mode="json"))
+        except (Exception, Interrupted) as error:
+            reply("error", **_failure(error))
+
+
+def _failure(error: BaseException) -> dict[str, str | None]:
+    if isinstance(error, InputError):
+        return {"code": "invalid_input", "detail": error.message, "field": error.field}
+    if isinstance(error, Interrupted):
+        return {"code": "cancelled", "detail": "The job was stopped."}
+    # torch says so only in words.
+    if isinstance(error, MemoryError) or any(
+        words in str(error) for words in ("allocate memory", "out of memory")
+    ):
+        return {"code": "out_of_memory", "detail": "The worker ran out of memory."}
+    logging.error("The job failed", exc_info=error)
+    if isinstance(error, OSError):
+        cause = os.strerror(error.errno) if error.errno else "the disk may be full"
+        detail = f"The job's files could not be read or written: {cause}."
+        return {"code": "storage_failed", "detail": detail}
+    detail = f"Unskew failed with {type(error).__name__}. The worker's log has the place."
+    return {"code": "internal_error", "detail": detail}
 
 
 def _read_until_parent_ends(connection: Connection, inbox: SimpleQueue[bytes]) -> None:
     try:
         while True:
-            inbox.put(connection.recv_bytes())
+            if (message := connection.recv_bytes()) == INTERRUPT:
+                interrupt.set()
+            else:
+                interrupt.clear()
+                inbox.put(message)
     finally:
         os._exit(0)
 

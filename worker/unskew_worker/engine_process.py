@@ -4,9 +4,13 @@ import os
 import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from unskew_worker.messages import Reply, Task
+import psutil
+
+from unskew_worker.messages import INTERRUPT, Reply, Task
 
 # The child gets none of the service's settings or secrets.
 INHERITED_PREFIXES = (
@@ -15,6 +19,7 @@ INHERITED_PREFIXES = (
 )
 # The engine brings its own threads. Idle library threads that spin would take cores from them.
 TUNING = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
+STOP_SECONDS = 0.7
 
 
 class Crashed(Exception):
@@ -49,6 +54,23 @@ class EngineProcess:
             raise Crashed from error
         self._is_busy = reply.type == "progress"
         return reply
+
+    def abandon(self) -> None:
+        """Ask the task to stop, which keeps the process warm. If it does not, kill it."""
+        deadline = time.monotonic() + STOP_SECONDS
+        with suppress(OSError, Crashed):
+            self._connection.send_bytes(INTERRUPT)
+            while self._is_busy and (left := deadline - time.monotonic()) > 0:
+                self.receive(left)
+        if self._is_busy:
+            self.restart()
+
+    def memory(self) -> int:
+        """Resident, in bytes."""
+        try:
+            return int(psutil.Process(self._process.pid).memory_info().rss)
+        except psutil.NoSuchProcess:
+            return 0
 
     def restart(self) -> None:
         self.stop()

@@ -25,7 +25,12 @@ class ModelFiles(BaseModel):
     cached_state: Path | None
 
 
+INTERRUPT = b"interrupt"
+"""Sent in place of a task, to stop the running one."""
+
+
 class Task(BaseModel):
+    job_id: str | None = None
     kind: str
     request: dict[str, Any]
     scratch: Path

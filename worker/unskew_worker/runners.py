@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from queue import LifoQueue
 
-from unskew_store.queue import RUN_NEXT_JOB, CeleryQueue, LocalQueue
+from unskew_store.queue import QUEUE_PREFIX, RUN_NEXT_JOB, CeleryQueue, LocalQueue
+from unskew_store.records import QUEUES
 from unskew_store.store import Store
 from unskew_worker.engine_process import EngineProcess
 from unskew_worker.supervisor import Supervisor
@@ -18,27 +19,31 @@ log = logging.getLogger(__name__)
 
 
 def run_celery_worker(
-    store: Store, concurrency: int, threads: int | None, alive_file: Path | None
+    store: Store, concurrency: int, threads: int | None, alive_file: Path | None, has_gpu: bool
 ) -> None:
     """Returns after SIGTERM, once the running jobs have ended."""
     assert isinstance(store.queue, CeleryQueue)
     if threads is None and concurrency > 1:
         threads = max((os.cpu_count() or 1) // concurrency, 1)
+    queues = QUEUES if has_gpu else QUEUES[:1]
     idle: LifoQueue[Supervisor] = LifoQueue()
     for _ in range(concurrency):
-        idle.put(Supervisor(store, EngineProcess(threads)))
+        idle.put(Supervisor(store, EngineProcess(threads), queues))
 
     @store.queue.celery.task(name=RUN_NEXT_JOB, shared=False)
     def run_next_job() -> None:
         supervisor = idle.get()
         try:
-            supervisor.run_next_job()
+            _run_next_job(supervisor)
         finally:
             idle.put(supervisor)
 
-    start_sweeper(store, threading.Event(), alive_file)
+    start_sweeper(store, queues, threading.Event(), alive_file)
+    names = ",".join(QUEUE_PREFIX + queue for queue in queues)
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-    store.queue.celery.worker_main(["--quiet", "worker", f"--concurrency={concurrency}", *quiet])
+    store.queue.celery.worker_main(
+        ["--quiet", "worker", f"--concurrency={concurrency}", f"--queues={names}", *quiet]
+    )
 
 
 @contextmanager
@@ -46,21 +51,18 @@ def running_jobs_locally(store: Store, engine: EngineProcess) -> Iterator[None]:
     """On exit the running job goes back to the queue, for the next start."""
     assert isinstance(store.queue, LocalQueue)
     work = store.queue.work
-    supervisor = Supervisor(store, engine)
+    # It takes both queues. A job that asks for a GPU fails if this machine has none.
+    supervisor = Supervisor(store, engine, QUEUES)
 
     def run_until_stopped() -> None:
         while not supervisor.stopping.is_set():
             work.clear()
-            try:
-                if supervisor.run_next_job():
-                    continue
-            except Exception:
-                log.exception("A job was interrupted. It runs again when its lease expires.")
-            work.wait(1)
+            if not _run_next_job(supervisor):
+                work.wait(1)
 
     runner = threading.Thread(target=run_until_stopped, name="unskew-runner", daemon=True)
     runner.start()
-    sweeper = start_sweeper(store, supervisor.stopping)
+    sweeper = start_sweeper(store, QUEUES, supervisor.stopping)
     try:
         yield
     finally:
@@ -69,3 +71,11 @@ def running_jobs_locally(store: Store, engine: EngineProcess) -> Iterator[None]:
         runner.join()
         sweeper.join()
         engine.stop()
+
+
+def _run_next_job(supervisor: Supervisor) -> bool:
+    try:
+        return supervisor.run_next_job()
+    except Exception:
+        log.exception("A job was interrupted. It runs again when its lease expires.")
+        return False

@@ -3,84 +3,109 @@
 import logging
 import threading
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 
 from unskew_engine.errors import InputError
-from unskew_store import jobs
-from unskew_store.records import Job
+from unskew_store import dispatch, jobs, logs
+from unskew_store.records import Job, QueueName
 from unskew_store.store import Store
 from unskew_worker.assignment import Assignment
 from unskew_worker.engine_process import Crashed, EngineProcess
-
-# How often the lease is renewed, and so how soon progress shows and a cancel is noticed.
-HEARTBEAT_SECONDS = 0.25
+from unskew_worker.lease import HEARTBEAT_SECONDS, Lease
 
 log = logging.getLogger(__name__)
 
 
 class Supervisor:
-    def __init__(self, store: Store, engine: EngineProcess) -> None:
+    def __init__(self, store: Store, engine: EngineProcess, queues: Sequence[QueueName]) -> None:
         self._store = store
         self._engine = engine
+        self._queues = queues
         self.stopping = threading.Event()
         """Set this to hand the running job back to the queue."""
 
     def run_next_job(self) -> bool:
         """False if no job was ready."""
-        job = jobs.claim_next(self._store)
+        job = dispatch.claim_next(self._store, self._queues)
         if job is None:
             return False
-        log.info("Running %s job %s, attempt %d", job.kind, job.id, job.attempt)
+        token = logs.job_id.set(job.id)
         try:
-            with self._store.blobs.scratch() as scratch:
-                self._supervise(job, Assignment(self._store, job, scratch))
+            log.info("Job started", extra={"fields": {"kind": job.kind, "attempt": job.attempt}})
+            with Lease(self._store, job) as lease:
+                self._run(job, lease)
+            log.info("Attempt ended")
+        finally:
+            logs.job_id.reset(token)
+        return True
+
+    def _run(self, job: Job, lease: Lease) -> None:
+        store = self._store
+        try:
+            with store.blobs.scratch() as scratch:
+                self._supervise(job, Assignment(store, job, scratch), lease)
         except InputError as error:
-            jobs.fail(self._store, job, jobs.failure("invalid_input", error.message, error.field))
+            self._fail(job, "invalid_input", error.message, error.field)
         except Crashed:
             self._engine.restart()
             detail = (
                 "The job's process died each time. The worker may lack memory, or an imported "
                 "model's file may be damaged."
             )
-            jobs.retry_after_crash(self._store, job, jobs.failure("crashed", detail))
+            jobs.retry_after_crash(store, job, jobs.failure("crashed", detail))
         except OSError as error:
-            log.exception("Storage failed for job %s", job.id)
+            log.exception("Storage failed")
+            # A store that is restarting gets a moment before the next try.
+            self.stopping.wait(1 + job.crashes)
             detail = f"The job's files could not be read or written: {error.strerror}."
-            jobs.retry_after_crash(self._store, job, jobs.failure("storage_failed", detail))
-        return True
+            jobs.retry_after_crash(store, job, jobs.failure("storage_failed", detail))
 
-    def _supervise(self, job: Job, assignment: Assignment) -> None:
-        timeout = self._store.settings.job_timeout_seconds
-        started = last_beat = time.monotonic()
-        share, stage = 0.0, "starting"
+    def _supervise(self, job: Job, assignment: Assignment, lease: Lease) -> None:
+        settings, started = self._store.settings, time.monotonic()
         self._engine.send(assignment.task)
         while True:
-            match self._engine.receive(HEARTBEAT_SECONDS):
+            match self._engine.receive(HEARTBEAT_SECONDS / 2):
                 case None:
                     pass
                 case reply if reply.type == "result":
-                    return assignment.succeed(reply.body)
+                    with assignment.storing(reply.body) as records:
+                        return self._through_outage(
+                            partial(jobs.succeed, self._store, job, reply.body, records)
+                        )
+                case reply if reply.type == "error" and reply.body["code"] == "storage_failed":
+                    return jobs.retry_after_crash(self._store, job, jobs.failure(**reply.body))
                 case reply if reply.type == "error":
-                    return jobs.fail(self._store, job, jobs.failure(**reply.body))
+                    return self._fail(job, **reply.body)
                 case reply:
-                    share, stage = reply.body["share"], reply.body["stage"]
+                    lease.progress = reply.body["share"], reply.body["stage"]
             if self.stopping.is_set():
                 self._engine.stop()
                 return jobs.release(self._store, job)
-            if time.monotonic() - started > timeout:
+            if lease.is_lost:
+                return self._engine.abandon()
+            if time.monotonic() - started > (limit := settings.job_timeout_seconds):
+                self._engine.abandon()
+                detail = f"The job ran past UNSKEW_JOB_TIMEOUT_SECONDS ({limit:g})."
+                return self._fail(job, "timed_out", detail)
+            if (most := settings.job_memory_bytes) and self._engine.memory() > most:
                 self._engine.restart()
-                detail = f"The job ran past UNSKEW_JOB_TIMEOUT_SECONDS ({timeout:g})."
-                return jobs.fail(self._store, job, jobs.failure("timed_out", detail))
-            if time.monotonic() - last_beat >= HEARTBEAT_SECONDS:
-                last_beat = time.monotonic()
-                if not self._still_holds(job, share, stage):
-                    return self._engine.restart()
+                detail = f"The job needed more than UNSKEW_JOB_MEMORY_BYTES ({most:,})."
+                return self._fail(job, "out_of_memory", detail)
 
-    def _still_holds(self, job: Job, share: float, stage: str) -> bool:
-        try:
-            return jobs.renew(self._store, job, share, stage)
-        except OperationalError:
-            # Carry on through an outage. If the lease is lost meanwhile, the result is fenced.
-            log.warning("Could not renew the lease of job %s", job.id)
-            return True
+    def _fail(self, job: Job, code: str, detail: str, field: str | None = None) -> None:
+        self._through_outage(
+            partial(jobs.fail, self._store, job, jobs.failure(code, detail, field))
+        )
+
+    def _through_outage(self, end: Callable[[], None]) -> None:
+        """Ending a job twice does nothing, so keep trying while the database is away."""
+        deadline = time.monotonic() + self._store.settings.lease_seconds
+        while True:
+            try:
+                return end()
+            except DBAPIError:
+                if time.monotonic() > deadline or self.stopping.wait(HEARTBEAT_SECONDS):
+                    raise

@@ -1,5 +1,6 @@
 """Each kind of job as the engine's process sees it: files in, a result and files out."""
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -39,6 +40,7 @@ from unskew_engine.results import (
     SuspectsResult,
     TableProfile,
 )
+from unskew_engine.tables.column_types import with_missing
 from unskew_engine.tables.reading import read_table
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.training import TrainingSet
@@ -63,12 +65,17 @@ def run(task: Task, progress: Progress) -> BaseModel:
     return KINDS[task.kind](task, progress)
 
 
+def unload() -> None:
+    _loaded.clear()
+    gc.collect()
+
+
 def _read(task: Task, progress: Progress) -> TableProfile:
     assert task.data
     progress(0.05, "reading")
-    table = read_table(task.data, TableSpec.model_validate(task.request["spec"]))
+    table, detected = read_table(task.data, TableSpec(**task.request["spec"]), task.scratch)
     table.save(task.scratch / TABLE_FILE)
-    return table.profile()
+    return table.profile(detected)
 
 
 def _fit(task: Task, progress: Progress) -> FitResult:
@@ -144,7 +151,8 @@ def _options(task: Task, kind: type[Options]) -> Options:
 
 def _evaluation(task: Task) -> Table:
     assert task.data
-    return Table.load(task.data)
+    words = task.model.table_spec.missing if task.model else []
+    return Table(with_missing(column, words) for column in Table.load(task.data))
 
 
 def _question(task: Task, table: Table, options: GapOptions) -> Question:

@@ -110,7 +110,7 @@ def logged_decisions(table: Table, rows: Mask, options: AuditOptions) -> Decisio
         weight = table[options.weight_column] if options.weight_column else None
         weights = row_weights(weight, table.rows)
 
-    others = column.take(~is_in(column, good)).distinct_values()
+    others = column.take(~is_in(column, good)).nameable_values()
     messages = {
         "favorable_assumed": not options.favorable
         and f"{listing(good)} in {quoted(column.name)} was taken as the favourable decision.",
@@ -127,5 +127,6 @@ def _yes(column: Column) -> list[Scalar]:
         if set(map(key_of, values)) <= {yes, no}:
             return [each for each in values if key_of(each) == yes] or [yes]
     raise InputError(
-        f"Column {quoted(column.name)} holds {listing(values)}. List the good ones in favorable."
+        f"Column {quoted(column.name)} holds {listing(column.nameable_values())}. "
+        "List the good ones in favorable."
     )

@@ -10,11 +10,9 @@ from unskew_engine.audit.options import AuditOptions, Sensitive
 from unskew_engine.errors import InputError, blaming, listing, quoted, suggestion
 from unskew_engine.options import Predicate
 from unskew_engine.tables.predicates import pattern_text
-from unskew_engine.tables.table import MISSING, Column, Table
+from unskew_engine.tables.table import MISSING, MOST_CODES, Column, Table
 from unskew_engine.tables.values import Value, key_of, plain_number
 
-# A number with more values than this is a measurement, and needs cut points.
-MOST_NUMBER_GROUPS = 20
 MOST_GROUPS = 10_000
 
 
@@ -95,7 +93,7 @@ def _require_categories(column: Column) -> None:
     name = quoted(column.name)
     if column.type == "text" or len(column.categories) > MOST_GROUPS:
         raise InputError(f"Column {name} has too many different values to form groups.")
-    if column.is_numeric and len(column.distinct_numbers) > MOST_NUMBER_GROUPS:
+    if column.is_numeric and len(column.distinct_numbers) > MOST_CODES:
         raise InputError(
             f"Column {name} has {len(column.distinct_numbers):,} different numbers. Give cut "
             f'points, as in {{"column": "{column.name}", "cuts": [25, 45]}}, or register the '

@@ -1,5 +1,6 @@
 """What every kind of model file becomes, and the refusals that they share."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -49,7 +50,9 @@ def reading_model() -> Iterator[None]:
 
 
 def first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:300].rstrip(".")
+    """Up to any quoted part, which may be a row's value."""
+    line = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:300]
+    return re.split(r"""\s\(?['"[]""", line)[0].rstrip(".:")
 
 
 def optional_library(name: str) -> Any:

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unskew_engine.tables.numbers import MISSING_WORDS
+from unskew_engine.tables.numbers import MISSING_KEYS
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import as_number, key_of
-
-MISSING_KEYS = set(MISSING_WORDS.to_pylist())
 
 
 @dataclass(frozen=True)

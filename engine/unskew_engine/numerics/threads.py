@@ -11,6 +11,8 @@ from typing import TypeVar
 
 import torch
 
+from unskew_engine.progress import Interrupted, interrupt
+
 Piece = TypeVar("Piece")
 Outcome = TypeVar("Outcome")
 VECTOR_WIDTH = 8
@@ -18,7 +20,13 @@ VECTOR_WIDTH = 8
 
 def in_parallel(work: Callable[[Piece], Outcome], pieces: Iterable[Piece]) -> list[Outcome]:
     """Not to be nested: the inner call would wait for threads that the outer one holds."""
-    return list(_pool(torch.get_num_threads()).map(work, pieces))
+
+    def unless_interrupted(piece: Piece) -> Outcome:
+        if interrupt.is_set():
+            raise Interrupted
+        return work(piece)
+
+    return list(_pool(torch.get_num_threads()).map(unless_interrupted, pieces))
 
 
 def batches(count: int, size: int) -> list[slice]:

@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unskew_engine.errors import InputError, listing, quoted
+from unskew_engine.errors import InputError, quoted
 from unskew_engine.options import ColumnType, DecimalMark
 from unskew_engine.tables.cells import Cells
 from unskew_engine.tables.dates import date_column
-from unskew_engine.tables.numbers import Reading, has_codes
+from unskew_engine.tables.numbers import MISSING_KEYS, Reading, has_codes
+from unskew_engine.tables.predicates import is_in
 from unskew_engine.tables.table import MISSING, Column
+from unskew_engine.tables.values import as_number
 
 MOST_CATEGORIES = 20_000
 FEWEST_TEXT_VALUES = 20
@@ -26,16 +28,15 @@ def typed_column(cells: Cells, declared: ColumnType | None, mark: DecimalMark | 
     if reading.is_complete and (has_numbers or declared):
         return Column(cells.name, "numeric", np.append(reading.numbers, np.nan)[cells.codes])
     if declared or _is_numbers_with_strays(cells, reading):
-        strays = np.flatnonzero(reading.unreadable)
         raise InputError(
-            f"Column {quoted(cells.name)} should hold numbers, but has {cells.example(strays[0])}. "
-            f"Correct the file, list {listing(cells.spellings.take(strays).to_pylist())} in "
-            "spec.missing, or declare the column categorical in spec.types."
+            f"Column {quoted(cells.name)} should hold numbers, but has something else in "
+            f"{cells.first_of(reading.unreadable)}. Correct it, list it in spec.missing, or "
+            "declare the column categorical in spec.types."
         )
     return _words(cells, None)
 
 
-def numeric_column(name: str, numbers: pa.Array) -> Column:
+def numeric_column(name: str, numbers: pa.ChunkedArray) -> Column:
     """From a file that stores numbers as numbers."""
     values = numbers.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     if (infinite := np.isinf(values)).any():
@@ -52,21 +53,35 @@ def with_type_of(column: Column, model: Column) -> Column:
         return column
     cells = Cells.of(column.name, column.to_arrow().cast(pa.string()), [])
     if not model.is_numeric:
+        # Among numbers `NA` was read as missing. If training has it as a category, it is that.
+        words = [key for key in model.keys if key in MISSING_KEYS] if column.missing.any() else []
+        if len(words) == 1 and not model.missing.any():
+            cells = Cells.of(
+                column.name, column.to_arrow().cast(pa.string()).fill_null(words[0]), []
+            )
         return _words(cells, "text" if len(cells.spellings) > MOST_CATEGORIES else "categorical")
-    dates = model.type == "date" and date_column(cells, day_first=None, is_declared=True)
+    dates = model.type == "date" and date_column(cells, day_first=None, is_declared=True)[0]
     return dates or typed_column(cells, "numeric", None)
+
+
+def with_missing(column: Column, words: list[str]) -> Column:
+    """The column as it would be read with these words in `spec.missing`."""
+    usable = [w for w in words if as_number(w) is not None] if column.is_numeric else words
+    if not usable or column.type == "date":
+        return column
+    blank = np.nan if column.is_numeric else MISSING
+    return replace(column, values=np.where(is_in(column, usable), blank, column.values))
 
 
 def _reading(cells: Cells, mark: DecimalMark | None) -> Reading:
     point, comma = cells.with_point, cells.with_comma
     if not (point.is_complete and comma.is_complete):
         return min(point, comma, key=lambda reading: int(reading.unreadable.sum()))
-    differs = np.flatnonzero(np.abs(point.numbers - comma.numbers) > 0)
-    if mark is None and len(differs):
+    differs = np.abs(point.numbers - comma.numbers) > 0
+    if mark is None and differs.any():
         raise InputError(
-            f"Column {quoted(cells.name)} has {cells.example(differs[0])}, which could be "
-            f"{point.numbers[differs[0]]:g} or {comma.numbers[differs[0]]:g}. "
-            'Set spec.decimal to "." or ",".'
+            f"In {cells.first_of(differs)} of column {quoted(cells.name)}, a mark could set off "
+            'either decimals or thousands. Set spec.decimal to "." or ",".'
         )
     return comma if mark == "," else point
 

@@ -11,7 +11,7 @@ from unskew_engine.errors import InputError, quoted
 from unskew_engine.tables.cells import Cells
 from unskew_engine.tables.numbers import MISSING_WORDS
 from unskew_engine.tables.table import Column
-from unskew_engine.tables.values import EPOCH, MILLISECONDS_PER_DAY, iso_date
+from unskew_engine.tables.values import EPOCH, MILLISECONDS_PER_DAY
 
 DAY_FIRST = ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y")
 MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%m-%d-%y")
@@ -31,37 +31,44 @@ GLIMPSE = 100
 MOSTLY = 0.9
 
 
-def date_column(cells: Cells, day_first: bool | None, is_declared: bool = False) -> Column | None:
-    """None if the column holds something else."""
+def date_column(
+    cells: Cells, day_first: bool | None, is_declared: bool = False
+) -> tuple[Column | None, bool | None]:
+    """The column, or None if it holds something else, and whether the day came first."""
     glimpse = pc.match_substring_regex(cells.spellings[:GLIMPSE], DATE_AND_TIME)
     if not (is_declared or (pc.mean(glimpse).as_py() or 0) >= 0.4):
-        return None
+        return None, None
     parts = pc.extract_regex(cells.spellings, DATE_AND_TIME)
     days = pc.dictionary_encode(pc.struct_field(parts, "day"))
     places = days.indices.fill_null(-1).to_numpy()
     orders = [DAY_FIRST] * (day_first is not False) + [MONTH_FIRST] * (day_first is not True)
     plain = (*UNAMBIGUOUS, COMPACT) if is_declared else UNAMBIGUOUS
     readings = [_days(days.dictionary.to_pylist(), plain + order)[places] for order in orders]
-    readings.sort(key=lambda reading: int(np.isnan(reading).sum()))
+    best = int(np.isnan(readings).sum(axis=1).argmin())
 
     blank = pc.is_in(pc.utf8_lower(cells.spellings), value_set=MISSING_WORDS).to_numpy(False)
     is_date = np.any(~np.isnan(readings), axis=0)
     if not is_declared and cells.counts[is_date].sum() <= MOSTLY * cells.counts[~blank].sum():
-        return None
-    name, first, last = quoted(cells.name), readings[0], readings[-1]
+        return None, None
+    name, first, last = quoted(cells.name), readings[best], readings[-1 - best]
     if (strays := np.isnan(first) & ~blank).any():
         raise InputError(
-            f"Column {name} should hold dates, but has {cells.example(int(np.argmax(strays)))}. "
+            f"Column {name} should hold dates, but has something else in {cells.first_of(strays)}. "
             "Correct it, list it in spec.missing, or declare the column categorical in spec.types."
         )
-    if np.array_equal(np.isnan(first), np.isnan(last)) and (np.abs(first - last) > 0).any():
-        at = int(np.argmax(np.abs(first - last) > 0))
+    if (
+        np.array_equal(np.isnan(first), np.isnan(last))
+        and (differs := np.abs(first - last) > 0).any()
+    ):
         raise InputError(
-            f"Column {name} has {cells.example(at)}, which could be {iso_date(first[at])} or "
-            f"{iso_date(last[at])}. Set spec.day_first to true or false."
+            f"The date in {cells.first_of(differs)} of column {name} is ambiguous: its day or its "
+            "month could come first. Set spec.day_first to true or false."
         )
     ticks = first * MILLISECONDS_PER_DAY + np.rint(1000 * _seconds(parts))
-    return Column(cells.name, "date", np.append(ticks / MILLISECONDS_PER_DAY, np.nan)[cells.codes])
+    column = Column(
+        cells.name, "date", np.append(ticks / MILLISECONDS_PER_DAY, np.nan)[cells.codes]
+    )
+    return column, day_first if np.array_equal(first, last, equal_nan=True) else best == 0
 
 
 def _days(spellings: list[str], layouts: tuple[str, ...]) -> Floats:

@@ -3,56 +3,107 @@
 import csv
 import io
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice
 
-import charset_normalizer
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from unskew_engine.errors import InputError
 from unskew_engine.options import TableSpec
+from unskew_engine.tables.limits import check_shape
+from unskew_engine.tables.text_files import TextFile
 
 SEPARATORS = ",;\t|"
 SAMPLE_CHARACTERS = 1 << 20
 SAMPLE_ROWS = 200
 
 
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    names: list[str]
-    lines_before_data: int
+class DelimitedFile:
+    def __init__(self, source: TextFile, spec: TableSpec) -> None:
+        self._source = source
+        with source.open() as file:
+            head = io.StringIO(file.read(SAMPLE_CHARACTERS), newline="").readlines()
+        skipped = spec.skip_rows or 0
+        try:
+            samples = {
+                each: _filled_rows(head[skipped:], each) for each in spec.separator or SEPARATORS
+            }
+        except csv.Error as error:
+            raise InputError(f"The file is not valid CSV: {error}. Check its quotes.") from error
+        self.separator = max(samples, key=lambda separator: _regularity(samples[separator]))
+        if not (rows := samples[self.separator]):
+            raise InputError("The file is empty.")
+        line, self._names = (0, spec.columns) if spec.columns else _header(rows, spec)
+        self._lines_before_data = skipped + line
+        self.lines_above_header = skipped + max(line - 1, 0)
+        check_shape(source.lines, len(self._names))
+        if (
+            len(rows) < SAMPLE_ROWS
+            and rows[-1][0] == line
+            and sum(map(len, head)) < SAMPLE_CHARACTERS
+        ):
+            raise InputError("The file has a header but no rows.")
+
+    def cells(self) -> pa.Table:
+        source, positions = self._source, list(map(str, range(len(self._names))))
+        try:
+            cells = pyarrow.csv.read_csv(
+                pa.OSFile(str(source.path)),
+                pyarrow.csv.ReadOptions(
+                    column_names=positions,
+                    skip_rows=self._lines_before_data,
+                    block_size=1 << 22,
+                    encoding="utf8" if source.is_utf8 else source.encoding,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=source.has_quotes,
+                    invalid_row_handler=lambda row: (
+                        "error" if row.text.replace(self.separator, "").strip() else "skip"
+                    ),
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
+            )
+        except pa.ArrowInvalid as error:
+            self._check_every_line()
+            raise InputError("A row is longer than 4 MB.") from error
+        # A cell over several lines may be a stray quote that has swallowed the rows after it.
+        has_fewer_rows = cells.num_rows + self._lines_before_data < source.lines + 1
+        if source.has_quotes and has_fewer_rows and any(map(_spans_lines, cells.columns)):
+            self._check_every_line()
+        return cells.rename_columns(self._names)
+
+    def place_of(self, row: int) -> str:
+        return f"line {next(islice(self._first_lines(strict=False), row, None), '?')}"
+
+    def _check_every_line(self) -> None:
+        for _ in self._first_lines(strict=True):
+            pass
+
+    def _first_lines(self, *, strict: bool) -> Iterator[int]:
+        """Arrow knows no line numbers and forgives stray quotes, so look with a slower reader."""
+        width, line = len(self._names), self._lines_before_data + 1
+        with self._source.open() as file:
+            body = islice(file, self._lines_before_data, None)
+            reader = csv.reader(body, delimiter=self.separator, strict=strict)
+            try:
+                for cells in reader:
+                    if len(cells) == width:
+                        yield line
+                    elif "".join(cells).strip():
+                        raise InputError(
+                            f"Line {line} has {len(cells)} cells, but the header has {width}. "
+                            f"Correct or remove it, and quote cells that hold {self.separator!r}."
+                        )
+                    line = self._lines_before_data + reader.line_num + 1
+            except csv.Error as error:
+                message = f"A quote that opens in line {line} does not close with its cell."
+                raise InputError(f"{message} Correct it.") from error
 
 
-def split_cells(data: bytes, spec: TableSpec) -> tuple[pa.Table, Layout]:
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise InputError("The file is neither Parquet nor text. Save it as CSV in UTF-8.")
-    head = io.StringIO(text[:SAMPLE_CHARACTERS], newline="").readlines()
-    try:
-        layout = _find_layout(head, spec)
-    except csv.Error as error:
-        raise InputError(f"The file is not valid CSV: {error}. Check its quotes.") from error
-    body = text[sum(map(len, head[: layout.lines_before_data])) :]
-    if not body.strip():
-        raise InputError("The file has a header but no rows.")
-    return _parse(body, layout), layout
-
-
-def _find_layout(lines: list[str], spec: TableSpec) -> Layout:
-    skipped = spec.skip_rows or 0
-    samples = {
-        separator: _filled_rows(lines[skipped:], separator)
-        for separator in spec.separator or SEPARATORS
-    }
-    separator = max(samples, key=lambda separator: _regularity(samples[separator]))
-    rows = samples[separator]
-    if not rows:
-        raise InputError("The file is empty.")
-    if spec.columns:
-        return Layout(separator, spec.columns, skipped)
+def _header(rows: list[tuple[int, list[str]]], spec: TableSpec) -> tuple[int, list[str]]:
     width = _usual_width(rows)
     if width == 1:
         raise InputError(
@@ -60,13 +111,8 @@ def _find_layout(lines: list[str], spec: TableSpec) -> Layout:
             "or set spec.separator."
         )
     # A title above the header fills few cells, even when a spreadsheet pads it to full width.
-    headers = (
-        (line, cells)
-        for line, cells in rows
-        if spec.skip_rows is not None or _is_header(cells, width)
-    )
-    line, names = next(headers, rows[0])
-    return Layout(separator, names, skipped + line)
+    headers = (row for row in rows if spec.skip_rows is not None or _is_header(row[1], width))
+    return next(headers, rows[0])
 
 
 def _is_header(cells: list[str], width: int) -> bool:
@@ -91,49 +137,5 @@ def _regularity(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
     return sum(len(cells) == width > 1 for _, cells in rows), width
 
 
-def _parse(body: str, layout: Layout) -> pa.Table:
-    positions = [str(position) for position in range(len(layout.names))]
-    try:
-        cells = pyarrow.csv.read_csv(
-            pa.BufferReader(body.encode()),
-            pyarrow.csv.ReadOptions(column_names=positions, block_size=1 << 22),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.separator,
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: (
-                    "error" if row.text.replace(layout.separator, "").strip() else "skip"
-                ),
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
-        )
-    except pa.ArrowInvalid as error:
-        raise InputError(_first_fault(body, layout) or "A row is longer than 4 MB.") from error
-    # A cell over several lines may be a stray quote that has swallowed the rows after it.
-    if (
-        '"' in body
-        and any(map(_spans_lines, cells.columns))
-        and (fault := _first_fault(body, layout))
-    ):
-        raise InputError(fault)
-    return cells
-
-
 def _spans_lines(cells: pa.ChunkedArray) -> bool:
-    return bool(pc.any(pc.match_substring_regex(cells, r"[\r\n]")).as_py())
-
-
-def _first_fault(body: str, layout: Layout) -> str | None:
-    """Arrow knows no line numbers and forgives stray quotes, so look with a slower reader."""
-    reader = csv.reader(io.StringIO(body, newline=""), delimiter=layout.separator, strict=True)
-    line = layout.lines_before_data + 1
-    try:
-        for cells in reader:
-            if len(cells) != len(layout.names) and "".join(cells).strip():
-                return (
-                    f"Line {line} has {len(cells)} cells, but the header has {len(layout.names)}. "
-                    f"Correct or remove the line, and quote cells that hold {layout.separator!r}."
-                )
-            line = layout.lines_before_data + reader.line_num + 1
-    except csv.Error:
-        return f"A quote that opens in line {line} does not close with its cell. Correct it."
-    return None
+    return any(pc.any(pc.match_substring(cells, end)).as_py() for end in "\n\r")

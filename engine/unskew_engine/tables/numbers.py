@@ -17,6 +17,7 @@ MISSING_WORDS = pa.array(
         *("#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#num!"),
     ]
 )
+MISSING_KEYS = set(MISSING_WORDS.to_pylist())
 PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # A leading zero marks a code, and a float cannot hold every 16-digit integer.
 CODE = r"^(0\d+|\d{16,})$"
@@ -62,3 +63,25 @@ def _plain_spellings(spellings: pa.Array, mark: DecimalMark) -> pa.Array:
     well_formed = pc.match_substring_regex(text, rf"^[+-]?{whole}([{mark}]\d*)?([eE][+-]?\d+)?$")
     text = pc.replace_substring(pc.replace_substring_regex(text, thousands, ""), mark, ".")
     return pc.if_else(well_formed, text, "")
+
+
+def plain_numbers(cells: pa.ChunkedArray, *, has_point: bool) -> Floats | None:
+    """The quick way, for a column of nothing but plain numbers and empty cells. Otherwise None.
+
+    Unless the decimal mark is known to be a point, only whole numbers are plain.
+    """
+    numbers, done = np.empty(len(cells)), 0
+    for chunk in cells.chunks:
+        lengths = pc.binary_length(chunk).fill_null(0).to_numpy()
+        text = chunk if lengths.all() else pc.if_else(lengths > 0, chunk, None)
+        try:
+            parsed = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            return None
+        has_zero_first = pc.starts_with(chunk, "0").fill_null(False).to_numpy(zero_copy_only=False)
+        may_be_code = has_zero_first & (lengths > 1) & ((parsed >= 1) | (not has_point))
+        is_odd = may_be_code.any() or (np.abs(parsed) >= 1e15).any()
+        if is_odd or (not has_point and b"." in chunk.buffers()[2].to_pybytes()):
+            return None
+        numbers[done : (done := done + len(parsed))] = parsed
+    return None if np.isnan(numbers[:1000]).all() else numbers

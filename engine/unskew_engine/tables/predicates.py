@@ -47,7 +47,7 @@ def require_values(column: Column, values: Sequence[Value]) -> None:
     """Refuse a value that no row has, since it is most likely misspelt."""
     for value in values:
         if not is_in(column, [value]).any():
-            known = [str(each) for each in column.distinct_values()]
+            known = [str(each) for each in column.nameable_values()]
             raise InputError(
                 f"No row has {quoted(value)} in column {quoted(column.name)}. "
                 f"{suggestion(value, known)}"

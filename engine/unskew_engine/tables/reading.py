@@ -1,93 +1,84 @@
-"""Read a user's CSV or Parquet file into a typed table."""
+"""Read a user's file into a typed table, whatever its format."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from unskew_engine.errors import InputError, blaming, listing
+from unskew_engine.errors import InputError, blaming, quoted
 from unskew_engine.options import TableSpec
-from unskew_engine.tables.cells import Cells
-from unskew_engine.tables.dates import date_column
-from unskew_engine.tables.delimited import split_cells
-from unskew_engine.tables.table import Column, Table
+from unskew_engine.results import Detected
+from unskew_engine.tables.delimited import DelimitedFile
+from unskew_engine.tables.json_lines import read_json_lines
+from unskew_engine.tables.packing import format_of, gunzipped, is_gzip, unpacked_size
+from unskew_engine.tables.sanity import refuse_data_as_header, refuse_totals
+from unskew_engine.tables.table import Table
+from unskew_engine.tables.text_files import TextFile
 from unskew_engine.tables.typing import typed_table
-from unskew_engine.tables.values import key_of
-
-MOST_COLUMNS = 2_000
-MOST_ROWS = 50_000_000
-MOST_CELLS = 1_000_000_000
+from unskew_engine.tables.workbooks import write_sheet_as_csv
 
 
-def read_table(path: Path, spec: TableSpec) -> Table:
-    with blaming("file"):
-        with path.open("rb") as file:
-            is_parquet = file.read(4) == b"PAR1"
-        if is_parquet:
-            raw = _read_parquet(path)
-            names, comma_separated = raw.column_names, True
-        else:
-            raw, layout = split_cells(path.read_bytes(), spec)
-            names, comma_separated = layout.names, layout.separator == ","
-            _check_size(raw.num_rows, raw.num_columns)
-        table = typed_table(raw.rename_columns(names), spec, comma_separated)
-        filled = ~np.logical_and.reduce([column.missing for column in table])
-        if not filled.any():
-            raise InputError("The file has no rows.")
-        table = table if filled.all() else table.take(filled)
-        if not is_parquet:
-            _refuse_totals(table)
-            if not spec.columns:
-                _check_header(table)
-        return table
+def read_table(path: Path, spec: TableSpec, scratch: Path) -> tuple[Table, Detected]:
+    with blaming("file"), TemporaryDirectory(dir=scratch) as folder:
+        if was_packed := is_gzip(path):
+            with (plain := Path(folder, "plain")).open("wb") as file:
+                file.writelines(gunzipped(path))
+            if is_gzip(path := plain):
+                raise InputError("The file is packed twice. Upload it packed once.")
+        unpacked_size(path)
+        detected = Detected(format=spec.format or format_of(path), gzip=was_packed)
+        try:
+            table = _read(path, spec, detected, Path(folder))
+        except UnicodeError as error:
+            raise InputError(
+                f"Part of the file is not valid {detected.encoding or 'text'}. Save it in UTF-8, "
+                "or set spec.encoding."
+            ) from error
+        return table, detected
+
+
+def _read(path: Path, spec: TableSpec, detected: Detected, folder: Path) -> Table:
+    if detected.format == "parquet":
+        return _without_empty_rows(typed_table(_read_parquet(path), spec, detected), detected)
+    if detected.format == "xlsx":
+        detected.sheet = write_sheet_as_csv(path, spec.sheet, path := folder / "sheet")
+        spec = spec.model_copy(update={"separator": ",", "encoding": "utf-8"})
+    source = TextFile.of(path, spec)
+    detected.encoding = source.encoding.replace("_", "-")
+    if detected.format == "jsonl":
+        table = typed_table(read_json_lines(source), spec, detected, lambda row: f"line {row + 1}")
+        return _without_empty_rows(table, detected)
+
+    file = DelimitedFile(source, spec)
+    detected.separator, detected.skip_rows = file.separator, file.lines_above_header
+    table = _without_empty_rows(typed_table(file.cells(), spec, detected, file.place_of), detected)
+    refuse_totals(table)
+    if not spec.columns:
+        refuse_data_as_header(table)
+    return table
 
 
 def _read_parquet(path: Path) -> pa.Table:
     try:
-        file = pq.ParquetFile(path)
-        _check_size(file.metadata.num_rows, file.metadata.num_columns)
         # pandas saves an unnamed index under this name. It is not one of the user's columns.
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        return file.read(names)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError("The Parquet file is damaged or cut short. Export it again.") from error
+        fields = [f for f in pq.read_schema(path) if not f.name.startswith("__index_level_")]
+        for field in (each for each in fields if pa.types.is_nested(each.type)):
+            raise InputError(f"Column {quoted(field.name)} holds lists or records. Flatten it.")
+        names = [field.name for field in fields]
+        # As dictionaries, a text that repeats is held once.
+        return pq.ParquetFile(path, read_dictionary=names).read(names)
+    except (pa.ArrowException, OSError, KeyError) as error:
+        raise InputError("The file is damaged or cut short. Export it again.") from error
 
 
-def _check_size(rows: int, columns: int) -> None:
-    if rows > MOST_ROWS or columns > MOST_COLUMNS or rows * columns > MOST_CELLS:
-        raise InputError(
-            f"The file has {rows:,} rows and {columns:,} columns. The limits are {MOST_ROWS:,} "
-            f"rows, {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells."
-        )
-
-
-def _refuse_totals(table: Table) -> None:
-    """A last row of sums would be fitted as one very odd person."""
-    numbers = [column for column in table if column.type == "numeric" and not column.missing[-1]]
-    sums = [
-        np.count_nonzero(column.values > 0) > 5
-        and not (column.values < 0).any()
-        and np.isclose(np.nansum(column.values[:-1]), column.values[-1], rtol=1e-4)
-        for column in numbers
-    ]
-    if any(sums) and sum(sums) >= len(numbers) / 2:
-        raise InputError("The last row holds the totals of the rows above it. Remove it.")
-
-
-def _check_header(table: Table) -> None:
-    """Refuse a first line that is really data: names of number columns would be numbers too."""
-    named = [column for column in table if not column.identifies_rows]
-    if named and all(_is_value_of(column) for column in named):
-        raise InputError(
-            f"The first line ({listing(table.names)}) looks like data. Add a header, or list "
-            "the column names in spec.columns."
-        )
-
-
-def _is_value_of(column: Column) -> bool:
-    if column.type == "date":
-        return bool(date_column(Cells.of("", pa.array([column.name]), []), day_first=True))
-    if column.is_numeric:
-        return Cells.of("", pa.array([column.name]), []).with_point.is_complete
-    return key_of(column.name) in column.keys
+def _without_empty_rows(table: Table, detected: Detected) -> Table:
+    empty = np.ones(table.rows, dtype=bool)
+    for column in table:
+        if not (empty := empty & column.missing).any():
+            break
+    if empty.all():
+        raise InputError("The file has no rows.")
+    detected.empty_rows = int(empty.sum())
+    return table.take(~empty) if detected.empty_rows else table

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.errors import InputError, quoted, suggestion
 from unskew_engine.options import ColumnType
-from unskew_engine.results import ColumnProfile, TableProfile
+from unskew_engine.results import ColumnProfile, Detected, TableProfile
 from unskew_engine.tables.values import (
     MILLISECONDS_PER_DAY,
     Value,
@@ -29,6 +29,8 @@ from unskew_engine.tables.values import (
 
 MISSING = -1
 UNSEEN = -2
+# A number with more values than this is a measurement.
+MOST_CODES = 20
 ID_LIKE_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr|number|ssn|phone)$|^id[\W_]|^unnamed)|[a-z]I[dD]$"
 )
@@ -94,6 +96,13 @@ class Column:
         if self.is_numeric:
             return [self.spell(number) for number in self.distinct_numbers]
         return list(self.categories.take(np.unique(self.values[~self.missing])).to_pylist())
+
+    def nameable_values(self) -> list[Value]:
+        """What a message may list: categories, but nothing that belongs to one person."""
+        is_personal = self.type == "text" or (
+            self.is_numeric and len(self.distinct_numbers) > MOST_CODES
+        )
+        return [] if is_personal else self.distinct_values()
 
     def codes_in(self, other: "Column") -> Ints:
         """Each row's code among the categories of another column, or MISSING, or UNSEEN."""
@@ -164,12 +173,12 @@ class Table:
     def replacing(self, columns: Iterable[Column]) -> "Table":
         return Table((self._columns | {column.name: column for column in columns}).values())
 
-    def profile(self) -> TableProfile:
+    def profile(self, detected: Detected | None = None) -> TableProfile:
         columns = [
             ColumnProfile(name=column.name, type=column.type, missing=int(column.missing.sum()))
             for column in self
         ]
-        return TableProfile(rows=self.rows, columns=columns)
+        return TableProfile(rows=self.rows, columns=columns, detected=detected)
 
     def to_arrow(self) -> pa.Table:
         return pa.table({column.name: column.to_arrow() for column in self})

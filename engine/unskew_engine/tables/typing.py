@@ -1,47 +1,76 @@
 """Give every column of a file its name and its type."""
 
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unskew_engine.errors import InputError, listing, quoted, suggestion
+from unskew_engine.errors import InputError, quoted, suggestion
 from unskew_engine.options import ColumnType, DecimalMark, TableSpec
-from unskew_engine.tables.cells import Cells
+from unskew_engine.results import Detected
+from unskew_engine.tables.cells import Cells, Place, data_row
 from unskew_engine.tables.column_types import numeric_column, typed_column
 from unskew_engine.tables.dates import date_column
+from unskew_engine.tables.numbers import plain_numbers
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import key_of
 
+GLIMPSE = 1000
 
-def typed_table(raw: pa.Table, spec: TableSpec, comma_separated: bool = True) -> Table:
-    header = raw.column_names
-    names = [name.strip() or f"unnamed_{place + 1}" for place, name in enumerate(header)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(
-            f"The header repeats {listing(repeated)}. Give each column its own name or, if the "
-            "file has no header, list the names in spec.columns."
-        )
+
+@dataclass(frozen=True)
+class Started:
+    """A column that is typed, or that waits for the file's decimal mark, and what it proves."""
+
+    column: Column | Cells
+    mark: DecimalMark | None = None
+    day_first: bool | None = None
+
+
+def typed_table(
+    raw: pa.Table, spec: TableSpec, detected: Detected | None = None, place: Place = data_row
+) -> Table:
+    """Notes the decimal mark and the order of dates in `detected`."""
+    names = _names(raw.column_names)
     declared = _declared_types(names, spec)
-    stored = [
-        _stored_column(name, cells.combine_chunks(), declared.get(name), spec)
-        for name, cells in zip(names, raw.columns, strict=True)
-    ]
-    cells = [column for column in stored if isinstance(column, Cells)]
-    mark = spec.decimal or _decimal_mark(cells, comma_separated)
-    columns = [
-        typed_column(column, declared.get(column.name), mark)
-        if isinstance(column, Cells)
-        else column
-        for column in stored
-    ]
+    detected = detected or Detected(format="parquet")
+
+    def start(name: str, cells: pa.ChunkedArray) -> Started:
+        return _start(name, cells, declared.get(name), spec, place)
+
+    def finish(column: Column | Cells) -> Column:
+        if isinstance(column, Column):
+            return column
+        return typed_column(column, declared.get(column.name), detected.decimal)
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        started = list(pool.map(start, names, raw.columns))
+        # `1.234` reads both ways, so the file's other numbers decide, or else its separator.
+        marks = {each.mark for each in started} - {None}
+        usual: DecimalMark | None = "." if detected.separator in (",", None) else None
+        detected.decimal = spec.decimal or (marks.pop() if len(marks) == 1 else usual)
+        detected.day_first = next((e.day_first for e in started if e.day_first is not None), None)
+        columns = list(pool.map(finish, [each.column for each in started]))
     # A separator at the end of each line leaves a column with no name and no values.
-    kept = [
-        c for c, name in zip(columns, header, strict=True) if name.strip() or not c.missing.all()
-    ]
-    if not kept:
+    pairs = zip(columns, raw.column_names, strict=True)
+    if not (kept := [column for column, name in pairs if name.strip() or not column.missing.all()]):
         raise InputError("The file has no columns.")
     return Table(kept)
+
+
+def _names(header: list[str]) -> list[str]:
+    names = [name.strip() or f"unnamed_{place + 1}" for place, name in enumerate(header)]
+    first: dict[str, int] = {}
+    for place, name in enumerate(names, start=1):
+        if first.setdefault(name, place) != place:
+            raise InputError(
+                f"Columns {first[name]} and {place} have the same name. Give each its own or, if "
+                "the file has no header, list the names in spec.columns."
+            )
+    if any("\0" in name for name in names):
+        raise InputError("A column's name holds a NUL character. Remove it.")
+    return names
 
 
 def _declared_types(names: list[str], spec: TableSpec) -> dict[str, ColumnType]:
@@ -55,10 +84,10 @@ def _declared_types(names: list[str], spec: TableSpec) -> dict[str, ColumnType]:
     return declared
 
 
-def _stored_column(
-    name: str, cells: pa.Array, declared: ColumnType | None, spec: TableSpec
-) -> Column | Cells:
-    """Numbers that the file stores as numbers are done. Everything else is typed from its text."""
+def _start(
+    name: str, cells: pa.ChunkedArray, declared: ColumnType | None, spec: TableSpec, place: Place
+) -> Started:
+    may_be_numbers = declared in (None, "numeric") and not spec.missing
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
     # Text keeps 0.1 in a 32-bit float as 0.1, and a 64-bit id exact.
@@ -66,22 +95,20 @@ def _stored_column(
         pa.types.is_integer(cells.type)
         and all(abs(bound or 0) < 2**53 for bound in pc.min_max(cells).as_py().values())
     )
-    if is_exact and declared in (None, "numeric") and not spec.missing:
-        return numeric_column(name, cells)
+    if is_exact and may_be_numbers:
+        return Started(numeric_column(name, cells))
     try:
-        text = cells.cast(pa.string())
-    except pa.ArrowException as error:
+        if may_be_numbers and pa.types.is_string(cells.type):
+            mark = Cells.of(name, cells[:GLIMPSE], []).proven_mark
+            if (numbers := plain_numbers(cells, has_point=mark == ".")) is not None:
+                return Started(Column(name, "numeric", numbers), mark)
+        written = Cells.of(name, cells, spec.missing, place)
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise InputError(
             f"Column {quoted(name)} holds {cells.type}, not single numbers or words. Remove it."
         ) from error
-    written = Cells.of(name, text, spec.missing)
-    dates = declared in (None, "date") and date_column(written, spec.day_first, bool(declared))
-    return dates or written
-
-
-def _decimal_mark(columns: list[Cells], comma_separated: bool) -> DecimalMark | None:
-    """`1.234` reads both ways, so let the file's other numbers decide, or else its separator."""
-    proven = {column.proven_mark for column in columns} - {None}
-    if len(proven) == 1:
-        return proven.pop()
-    return "." if comma_separated else None
+    if declared in (None, "date"):
+        dates, day_first = date_column(written, spec.day_first, bool(declared))
+        if dates:
+            return Started(dates, day_first=day_first)
+    return Started(written, written.proven_mark if declared in (None, "numeric") else None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 FORMULA = r"^([=@\t\r]|[+-].*[^\d\s.,+-])"
 
 
-def csv_chunks(stored: Path) -> Iterator[bytes]:
+def csv_chunks(stored: Path | BinaryIO) -> Iterator[bytes]:
     with pq.ParquetFile(stored) as file:
         for index, batch in enumerate(file.iter_batches()):
             yield csv_text(batch, with_header=index == 0)

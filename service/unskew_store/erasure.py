@@ -1,0 +1,72 @@
+"""Make sure that no blob outlives its record, whichever process dies when.
+
+A blob is noted before it is written, and in the transaction that deletes its record. A noted blob
+is erased if no record owns it.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from redis import RedisError
+from sqlalchemy import delete, select
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.orm import Session
+
+from unskew_store.blobs import Shelf
+from unskew_store.database import clock
+from unskew_store.records import Dataset, InfluenceCache, Job, LooseBlob, Model, new_id
+from unskew_store.store import Store
+
+# Longer than any write, up to the commit of its record.
+WRITE_SECONDS = 3600
+OWNERS: dict[Shelf, Any] = {
+    "uploads": select(Dataset).filter_by(state="pending"),
+    "tables": select(Dataset).where(Dataset.state != "failed"),
+    "models": select(Model).where(Model.state != "failed"),
+    "caches": select(InfluenceCache),
+    "influence": select(Job.id).where(Job.state.not_in(["failed", "cancelled"])),
+}
+NewBlob = tuple[Path, Shelf, str]
+
+
+@contextmanager
+def keeping(store: Store, blobs: Sequence[NewBlob]) -> Iterator[None]:
+    """Store the files, then commit their records inside the block."""
+    with store.transaction() as session:
+        notes = [note(session, shelf, key, WRITE_SECONDS) for _, shelf, key in blobs]
+    try:
+        for path, shelf, key in blobs:
+            store.blobs.keep(path, shelf, key)
+        yield
+    finally:
+        erase_unowned(store, notes)
+
+
+def note(session: Session, shelf: Shelf, key: str, delay: float = 0) -> str:
+    loose = LooseBlob(id=new_id("blob"), shelf=shelf, key=key, check_after=clock(session) + delay)
+    session.add(loose)
+    return loose.id
+
+
+def erase_unowned(store: Store, notes: Sequence[str] | None = None) -> None:
+    """Those notes, or else all that are due. After a failure they wait for the sweeper."""
+    if notes is not None and not notes:
+        return
+    with suppress(OSError, OperationalError, RedisError):
+        with store.transaction() as session:
+            which = LooseBlob.id.in_(notes) if notes else LooseBlob.check_after <= clock(session)
+            noted = session.scalars(select(LooseBlob).where(which).limit(1000)).all()
+            unowned = [e for e in noted if not session.scalar(OWNERS[e.shelf].filter_by(id=e.key))]
+        for each in unowned:
+            store.blobs.delete(each.shelf, each.key)
+        if store.redis and (hot := [hot_key(e.key) for e in unowned if e.shelf == "caches"]):
+            store.redis.delete(*hot)
+        if noted:
+            with store.transaction() as session:
+                session.execute(delete(LooseBlob).where(LooseBlob.id.in_([e.id for e in noted])))
+
+
+def hot_key(cache_key: str) -> str:
+    return f"unskew:cache:{cache_key}"
