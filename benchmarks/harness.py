@@ -1,44 +1,38 @@
-"""What the benchmarks share: a warm server, a timer and Markdown tables."""
+"""What the benchmarks share: a warm server, a timer, a memory gauge and Markdown tables."""
 
 import os
 import platform
-import secrets
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
+
 from benchmarks.pipelines import CLASSIFIERS, pipeline
-from unskew import Client
-from unskew.serving import Service
-from unskew_store.keys import create_key
-from unskew_store.settings import Settings
+from tests.support.deployments import Deployment
+from unskew.demo_data import generate_loans
+
+
+@contextmanager
+def warm_server():
+    """`unskew serve` in its own process, once it has compiled and imported all that it needs."""
+    with TemporaryDirectory() as home, Deployment(Path(home)) as deployment:
+        deployment.start_api()
+        client, loans = deployment.new_project().client, generate_loans(2000, seed=0, biased=True)
+        model = pipeline(CLASSIFIERS["logistic regression"]())
+        model.fit(loans.drop(columns="approved"), loans["approved"])
+        client.explain(client.import_model(model, loans, "approved", "yes"), loans, "sex=Male")
+        yield deployment
 
 
 @contextmanager
 def warm_service():
     """Yields a function that gives a client for a new project, which has nothing cached."""
-    from unskew.demo_data import generate_loans
-
-    with TemporaryDirectory() as home:
-        settings = Settings(home=home, database_url=None, redis_url=None)
-        service = Service(settings, "127.0.0.1", 0)
-
-        def new_client():
-            return Client(service.url, create_key(service.store, secrets.token_hex(6)))
-
-        with service.in_background():
-            client, loans = new_client(), generate_loans(2000, seed=0, biased=True)
-            client.explain(client.create_model(loans, "approved", "yes"), loans, "sex=Male")
-            client.wait(
-                client.import_model(_small_pipeline(loans), loans, "approved", "yes").job_id
-            )
-            yield new_client
-
-
-def _small_pipeline(loans):
-    return pipeline(CLASSIFIERS["logistic regression"]()).fit(
-        loans.drop(columns="approved"), loans["approved"]
-    )
+    with warm_server() as deployment:
+        yield lambda: deployment.new_project().client
 
 
 def timed_explanation(client, train, test, recipe, options):
@@ -46,10 +40,40 @@ def timed_explanation(client, train, test, recipe, options):
     train, test = client.upload(train), client.upload(test)
     start = time.perf_counter()
     register = client.import_model if "model" in recipe else client.create_model
-    result = client.explain(
-        register(train=train, **recipe, device="cpu"), test, **options, device="cpu"
-    )
+    model = register(train=train, **recipe, device="cpu")
+    result = client.explain(model, test, **options, device="cpu")
     return time.perf_counter() - start, result
+
+
+@dataclass
+class Usage:
+    seconds: float = 0
+    gigabytes: float = 0
+
+
+@contextmanager
+def measuring(deployment):
+    """The block's time, and the most memory that the server's processes held together."""
+    usage, done = Usage(), threading.Event()
+    server = psutil.Process(deployment.api_process.pid)
+    processes = [server, *server.children()]
+
+    def watch():
+        while True:
+            with suppress(psutil.NoSuchProcess):
+                held = sum(each.memory_info().rss for each in processes) / 1e9
+                usage.gigabytes = max(usage.gigabytes, held)
+            if done.wait(0.05):
+                return
+
+    (watcher := threading.Thread(target=watch)).start()
+    start = time.perf_counter()
+    try:
+        yield usage
+    finally:
+        usage.seconds = time.perf_counter() - start
+        done.set()
+        watcher.join()
 
 
 def machine():

@@ -8,10 +8,8 @@ from statistics import median
 
 from benchmarks.harness import markdown_table, timed_explanation, warm_service
 from benchmarks.public_data import DATASETS
-from unskew.demo_data import generate_loans
 
 REPEATS = 3
-REPEATED_UP_TO_SECONDS = 30
 PEERS = Path(__file__).parents[1] / ".venv-peers"
 PEER_PACKAGES = [
     "torch>=2.13,<2.14",
@@ -34,9 +32,7 @@ def run_peers(data):
 
 
 def run_unskew(new_client, *question):
-    runs = [timed_explanation(new_client(), *question)]
-    if runs[0][0] < REPEATED_UP_TO_SECONDS:
-        runs += [timed_explanation(new_client(), *question) for _ in range(REPEATS - 1)]
+    runs = [timed_explanation(new_client(), *question) for _ in range(REPEATS)]
     return median(seconds for seconds, _ in runs), runs[0][1].explanations[0].interestingness
 
 
@@ -51,29 +47,6 @@ def main():
                 peer_seconds, peer_best = run_peers(data)
                 peers = [f"{peer_seconds:.1f}", f"{peer_best:.2f}", f"{peer_seconds / seconds:.1f}"]
             rows.append([f"`{data.name}`", f"{seconds:.2f}", f"{best:.2f}", *peers])
-        for size in (100_000, 1_000_000):
-            frames = (
-                generate_loans(size, 1, biased=True),
-                generate_loans(size // 2, 2, biased=False),
-            )
-            question = {"label": "approved", "favorable": "yes"}, {"privileged": "sex=Male"}
-            seconds, best = run_unskew(new_client, *frames, *question)
-            rows.append([f"{size:,} generated loans", f"{seconds:.2f}", f"{best:.2f}", "", "", ""])
-        data = DATASETS["paper/adult"]
-        files = data.path("train"), data.path("test")
-        for hidden in ([10], [320, 310]):
-            recipe = data.recipe(kind="mlp", params={"hidden": hidden})
-            seconds, best = run_unskew(new_client, *files, recipe, data.options(k=3))
-            rows.append(
-                [
-                    f"`paper/adult`, `mlp` {hidden}, `k: 3`",
-                    f"{seconds:.2f}",
-                    f"{best:.2f}",
-                    "",
-                    "",
-                    "",
-                ]
-            )
     headings = ["Data", "Unskew, s", "Top interestingness", "Peers, s", "Theirs", "Times faster"]
     print(markdown_table(headings, rows))
 

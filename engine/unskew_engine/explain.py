@@ -19,19 +19,23 @@ from unskew_engine.search.trials import Trial, retrain_without, run_trials
 from unskew_engine.search.verify import Verifier
 from unskew_engine.summary import explanations_summary, gap_result
 from unskew_engine.tables.predicates import covers, pattern_text
+from unskew_engine.tables.table import Table
 from unskew_engine.updates.best_update import Updater
 from unskew_engine.updates.changes import check_explain_options, mutable_columns
 
+MOST_TWIN_EVALUATION_ROWS = 200_000
 SEARCHES = {"auto": default_search, "lattice": lattice_search, "tree": tree_search}
 
 
 def explain(
     question: Question, options: ExplainOptions, progress: Progress = silent
 ) -> ExplainResult:
-    check_explain_options(question.model.training, options)
-    twin = question.model.twin
-    searched = Question(twin, question.overall.rows, options) if twin else question
-    guide = Guide(searched, options)
+    training, twin, searched = question.model.training, question.model.twin, question
+    check_explain_options(training, options)
+    if twin:
+        rows = question.overall.rows.sample(MOST_TWIN_EVALUATION_ROWS, options.seed)
+        searched = Question(twin, rows, options)
+    guide = Guide(searched, options, training)
     trials: list[Trial] = []
     skipped: list[Skipped] = []
     complete, retrains = True, None
@@ -39,11 +43,13 @@ def explain(
         trials = run_trials(question, [tuple(given.pattern) for given in options.patterns])
     elif searched.search.gap:
         pool = Pool(guide, options)
-        verifier = Verifier(searched, pool)
+        verifier = Verifier(searched, pool, training.table)
         complete = SEARCHES[options.search](pool, verifier, progress)
         progress(0.9, "verifying")
         trials, costly = verifier.top_k()
-        trials = _retrained_for_real(question, trials, options) if twin else trials
+        if twin:
+            trials = _retrained_for_real(question, trials, options)
+            costly = [_counted(trial, training.table) for trial in costly]
         retrains = _retrains(verifier, lists_candidates=guide.is_stand_in)
         skipped = [
             Skipped(**_described(trial), reason="accuracy_drop", accuracy_drop=trial.accuracy_drop)
@@ -74,10 +80,15 @@ def _retrained_for_real(
     """A twin's choice and order stand, but what is reported comes from the model's own recipe."""
     real = run_trials(question, [trial.pattern for trial in chosen])
     return [
-        replace(ranked, scores=own.scores)
+        replace(own, responsibility=ranked.responsibility / ranked.support * own.support)
         for ranked, own in zip(chosen, real, strict=True)
         if own.responsibility > 0 and own.accuracy_drop <= options.max_accuracy_drop + 1e-9
     ]
+
+
+def _counted(trial: Trial, table: Table) -> Trial:
+    rows = int(np.count_nonzero(covers(trial.pattern, table)))
+    return replace(trial, rows=rows, support=rows / table.rows)
 
 
 def _retrains(verifier: Verifier, *, lists_candidates: bool) -> Retrains:

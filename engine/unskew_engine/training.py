@@ -16,6 +16,7 @@ from unskew_engine.tables.predicates import is_in, require_values
 from unskew_engine.tables.table import Column, Table
 
 LARGEST_NUMBER = 1e100
+MOST_LEAK_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,8 @@ class TrainingSet:
     def distinct(self) -> DistinctRows:
         table = Table(self.table[name] for name in [*self.readable, self.label])
         index = _number_distinct_rows(table)
+        if index.max() + 1 == table.rows:
+            return DistinctRows(table, self.favorable, self.weights, np.arange(table.rows))
         representative = np.empty(index.max() + 1, dtype=np.intp)
         representative[index] = np.arange(table.rows)
         weights = np.bincount(index, self.weights).astype(np.float64)
@@ -106,11 +109,6 @@ class TrainingSet:
         favorable = is_in(table[self.label], self.recipe.favorable)
         return replace(self, table=table, favorable=favorable)
 
-    def remaining_weights(self, factors: Floats | Mask) -> Floats:
-        """For each row of `factors`, a column with the distinct rows' weights after it."""
-        index = self.distinct.index
-        return np.stack([np.bincount(index, self.weights * each) for each in factors], axis=1)
-
     def keeps_both_classes(self, removed: Mask) -> bool:
         remaining = self.favorable[~removed & (self.weights > 0)]
         return bool(remaining.any() and not remaining.all())
@@ -135,7 +133,8 @@ class TrainingSet:
 
     def _gives_label_away(self, column: Column) -> bool:
         """Whether one threshold, or a list of categories, removes nearly all of the errors."""
-        labelled = self.weights > 0
+        labelled = np.flatnonzero(self.weights > 0)
+        labelled = labelled[:: len(labelled) // MOST_LEAK_ROWS + 1]
         values, favorable = column.values[labelled], self.favorable[labelled]
         _, value = np.unique(values, return_inverse=True)
         yes, no = np.bincount(value, favorable), np.bincount(value, ~favorable)
@@ -145,7 +144,7 @@ class TrainingSet:
         else:
             # A category with one row fits its label by chance, so it proves nothing.
             errors = np.minimum(yes, no).sum() + np.sum(yes + no == 1) / 2
-        return bool(errors <= 0.02 * min(yes.sum(), no.sum()))
+        return bool(yes.any() and no.any() and errors <= 0.02 * min(yes.sum(), no.sum()))
 
 
 def row_weights(column: Column | None, rows: int) -> Floats:

@@ -61,7 +61,9 @@ def serve(host: str = "127.0.0.1", port: Annotated[int, Option(min=0, max=65535)
 @app.command()
 def worker(
     concurrency: Annotated[int, Option(min=1, help="Jobs to run at once.")] = 1,
-    threads: Annotated[int | None, Option(min=1, help="Per job. By default all cores.")] = None,
+    threads: Annotated[
+        int | None, Option(min=1, help="Per job. By default its share of the cores.")
+    ] = None,
     alive_file: Annotated[Path | None, Option(help="Touched while the worker is healthy.")] = None,
     gpu: Annotated[bool, Option("--gpu", help="Also take the jobs that ask for a GPU.")] = False,
 ) -> None:

@@ -1,5 +1,6 @@
 """Put the API together."""
 
+import gc
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from importlib.metadata import version
@@ -29,6 +30,8 @@ def create_app(store: Store, alongside: AbstractContextManager[None] | None = No
         app.state.waiters = Waiters()
         app.state.throttle = Throttle(store)
         store.queue.listen(app.state.waiters.wake)
+        # The collector would otherwise walk every imported object in the middle of a request.
+        gc.freeze()
         with alongside or nullcontext():
             async with background_work(store):
                 yield

@@ -13,7 +13,9 @@ from unskew_store.store import Store
 WATCH_SECONDS = 60
 
 
-def claim_next(store: Store, queues: Sequence[QueueName] = ("cpu",)) -> Job | None:
+def claim_next(
+    store: Store, queues: Sequence[QueueName] = ("cpu",), machine: str = ""
+) -> Job | None:
     """Projects take turns: first by fewest running jobs, then by longest wait."""
     other = aliased(Job)
     running = select(func.count()).where(other.project == Job.project, other.state == "running")
@@ -31,6 +33,7 @@ def claim_next(store: Store, queues: Sequence[QueueName] = ("cpu",)) -> Job | No
                 attempt=Job.attempt + 1,
                 lease_expires=clock(session) + store.settings.lease_seconds,
                 started_at=now(),
+                machine=machine,
             )
             .returning(Job)
         )
@@ -38,6 +41,13 @@ def claim_next(store: Store, queues: Sequence[QueueName] = ("cpu",)) -> Job | No
             served = update(Project).filter_by(name=job.project).values(last_served=clock(session))
             session.execute(served, execution_options={"synchronize_session": False})
         return job
+
+
+def running_beside(store: Store, job: Job) -> int:
+    """How many jobs its machine is running, itself included."""
+    running = select(func.count(Job.id)).filter_by(state="running", machine=job.machine)
+    with store.transaction() as session:
+        return session.scalar(running) or 1
 
 
 def announce_ready(store: Store) -> None:

@@ -149,6 +149,8 @@ class Job(Owned):
     error: Mapped[Document | None]
     attempt: Mapped[int] = mapped_column(default=0)
     """Rises with each claim, and fences the writes of earlier ones."""
+    machine: Mapped[str | None]
+    """Where it last ran. Jobs on one machine divide its cores."""
     crashes: Mapped[int] = mapped_column(default=0)
     lost_leases: Mapped[int] = mapped_column(default=0)
     lease_expires: Mapped[float | None]

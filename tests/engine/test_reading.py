@@ -200,6 +200,8 @@ def test_what_is_odd_far_down_a_long_file_is_still_seen():
     table = read(("n,code,town\n" + "1.5,12,Bonn\n" * 200_000 + "NA,007,Köln\n").encode("cp1252"))
     last = cells(table.take(slice(-1, None)))
     assert last == {"n": [None], "code": ["007"], "town": ["Köln"]}
+    with pytest.raises(InputError, match="something else in line 200002"):
+        read("n,m\n" + "".join(f"{n}.5,1\n" for n in range(200_000)) + "1O.5,1\n")
 
 
 SAMPLES = [

@@ -141,7 +141,12 @@ def s3_server():
             "-master.heartbeatInterval=50ms",
         ]
         command += [f"-{name}={port}" for name, port in ports.items()]
-        with process(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        with process(
+            command,
+            cwd=folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        ):
             bucket = f"http://127.0.0.1:{ports['filer.port']}/buckets/unskew/"
             eventually(lambda: httpx.post(bucket, trust_env=False).is_success)
             eventually(lambda: httpx.get(f"http://{address}/healthz", trust_env=False).is_success)

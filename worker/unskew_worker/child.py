@@ -12,9 +12,9 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from unskew_engine.errors import InputError
-from unskew_engine.progress import Interrupted, interrupt
+from unskew_engine.progress import Interrupted, allowance, interrupt
 from unskew_store import logs
-from unskew_worker.messages import INTERRUPT, Reply, Task
+from unskew_worker.messages import INTERRUPT, THREADS, Reply, Task
 
 # After this long without a job, no user's data stays in memory.
 IDLE_SECONDS = 300
@@ -82,6 +82,8 @@ def _read_until_parent_ends(connection: Connection, inbox: SimpleQueue[bytes]) -
         while True:
             if (message := connection.recv_bytes()) == INTERRUPT:
                 interrupt.set()
+            elif message.startswith(THREADS):
+                allowance.threads = int(message.removeprefix(THREADS))
             else:
                 interrupt.clear()
                 inbox.put(message)

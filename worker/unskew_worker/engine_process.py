@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 import psutil
 
-from unskew_worker.messages import INTERRUPT, Reply, Task
+from unskew_worker.messages import INTERRUPT, THREADS, Reply, Task
 
 # The child gets none of the service's settings or secrets.
 INHERITED_PREFIXES = (
@@ -20,6 +20,7 @@ INHERITED_PREFIXES = (
 # The engine brings its own threads. Idle library threads that spin would take cores from them.
 TUNING = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
 STOP_SECONDS = 0.7
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Crashed(Exception):
@@ -31,6 +32,7 @@ class EngineProcess:
         inherited = {k: v for k, v in os.environ.items() if k.startswith(INHERITED_PREFIXES)}
         self._environment = TUNING | inherited
         self._is_busy = False
+        self._fixed_threads, self._threads = threads, 0
         if threads:
             self._environment["OMP_NUM_THREADS"] = str(threads)
         self._start()
@@ -54,6 +56,13 @@ class EngineProcess:
             raise Crashed from error
         self._is_busy = reply.type == "progress"
         return reply
+
+    def share_cores(self, jobs: int) -> None:
+        threads = self._fixed_threads or max(CORES // jobs, 1)
+        if threads != self._threads:
+            self._threads = threads
+            with suppress(OSError):
+                self._connection.send_bytes(THREADS + str(threads).encode())
 
     def abandon(self) -> None:
         """Ask the task to stop, which keeps the process warm. If it does not, kill it."""
@@ -95,4 +104,4 @@ class EngineProcess:
                 start_new_session=True,
             )
         self._connection = Connection(ours.detach())
-        self._is_busy = False
+        self._is_busy, self._threads = False, 0

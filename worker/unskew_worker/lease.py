@@ -7,7 +7,7 @@ from typing import Self
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from unskew_store import jobs
+from unskew_store import dispatch, jobs
 from unskew_store.records import Job
 from unskew_store.store import Store
 
@@ -22,6 +22,8 @@ class Lease:
         self.progress = (0.0, "starting")
         self.is_lost = False
         """The job was cancelled, or given to another worker."""
+        self.neighbours = dispatch.running_beside(store, job)
+        """Jobs on this machine, this one included."""
         self._store, self._job = store, job
         self._ended = threading.Event()
 
@@ -36,6 +38,7 @@ class Lease:
         while not (self.is_lost or self._ended.wait(HEARTBEAT_SECONDS)):
             try:
                 self.is_lost = not jobs.renew(self._store, self._job, *self.progress)
+                self.neighbours = dispatch.running_beside(self._store, self._job)
             except SQLAlchemyError:
                 # Carry on through an outage. If the lease is lost meanwhile, the result is fenced.
                 log.warning("Could not renew the lease")

@@ -28,6 +28,9 @@ class ModelFiles(BaseModel):
 INTERRUPT = b"interrupt"
 """Sent in place of a task, to stop the running one."""
 
+THREADS = b"threads "
+"""Followed by how many the engine may use from now on."""
+
 
 class Task(BaseModel):
     job_id: str | None = None

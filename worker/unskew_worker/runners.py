@@ -1,7 +1,6 @@
 """The two ways to run jobs: as a Celery worker, or on a thread beside the API."""
 
 import logging
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,8 +22,6 @@ def run_celery_worker(
 ) -> None:
     """Returns after SIGTERM, once the running jobs have ended."""
     assert isinstance(store.queue, CeleryQueue)
-    if threads is None and concurrency > 1:
-        threads = max((os.cpu_count() or 1) // concurrency, 1)
     queues = QUEUES if has_gpu else QUEUES[:1]
     idle: LifoQueue[Supervisor] = LifoQueue()
     for _ in range(concurrency):

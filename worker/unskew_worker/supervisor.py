@@ -1,10 +1,12 @@
 """Run one job at a time. Celery calls this in production, and a local loop does otherwise."""
 
 import logging
+import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
 
@@ -15,6 +17,10 @@ from unskew_store.store import Store
 from unskew_worker.assignment import Assignment
 from unskew_worker.engine_process import Crashed, EngineProcess
 from unskew_worker.lease import HEARTBEAT_SECONDS, Lease
+
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+# Containers on one machine have their own host names, and the same boot id.
+MACHINE = BOOT_ID.read_text().strip() if BOOT_ID.exists() else socket.gethostname()
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +35,7 @@ class Supervisor:
 
     def run_next_job(self) -> bool:
         """False if no job was ready."""
-        job = dispatch.claim_next(self._store, self._queues)
+        job = dispatch.claim_next(self._store, self._queues, MACHINE)
         if job is None:
             return False
         token = logs.job_id.set(job.id)
@@ -67,6 +73,7 @@ class Supervisor:
         settings, started = self._store.settings, time.monotonic()
         self._engine.send(assignment.task)
         while True:
+            self._engine.share_cores(lease.neighbours)
             match self._engine.receive(HEARTBEAT_SECONDS / 2):
                 case None:
                     pass

@@ -23,6 +23,7 @@ from unskew_engine.fairness.metrics import (
     responsibility,
 )
 from unskew_engine.models.base import Model
+from unskew_engine.models.linear import remaining_weights
 from unskew_engine.options import Estimator, GapOptions
 from unskew_engine.results import Effect, GroupRates, Interval, Measured
 
@@ -92,8 +93,8 @@ class Question:
         `smooth` judges through the gap's gradient, which also sees effects that flip no decision.
         """
         training = self.model.training
-        weights = training.distinct.weights[:, None] - training.remaining_weights(~removed)
-        scores = self.view.estimate(self.view.scores.new_tensor(weights).float(), estimator)
+        weights = remaining_weights(training, removed, self.model.device)
+        scores = self.view.estimate(weights.float(), estimator)
         judged_as: Estimator = "first_order" if smooth else estimator
         gauge = self._estimating(self.search, self.on_search_rows(self.view.estimated))
         impact = gauge.estimated_impact(self.on_search_rows(scores), judged_as)

@@ -42,6 +42,9 @@ class View(Protocol):
     def retrain(self, removed: Mask) -> Tensor:
         """Run the recipe again, once per row of `removed`. NaN where a fit fails."""
 
+    def reweight(self, factors: Floats) -> Tensor:
+        """The same, with each training row's weight multiplied. A factor of 0 removes it."""
+
     def retrain_on(self, training: TrainingSet) -> Tensor:
         """Run the recipe again on changed rows."""
 
@@ -77,7 +80,7 @@ class Model(Protocol):
 
     @property
     def twin(self) -> "Model | None":
-        """The same model with far cheaper retrains. A search can run on it."""
+        """The same model with far cheaper retrains, perhaps on a sample. A search runs on it."""
 
     @property
     def retrains_in_batches(self) -> bool: ...
@@ -90,7 +93,7 @@ class Model(Protocol):
         """How many retrains a search may spend."""
 
     def steered_by(self, estimator: Estimator) -> "Model":
-        """Itself if thousands of its estimates are affordable, and otherwise a stand-in."""
+        """Itself if thousands of its estimates are affordable, or else a sample or a stand-in."""
 
     def view(self, table: Table) -> View: ...
 
@@ -101,3 +104,13 @@ def placebo_removals(training: TrainingSet, seed: int) -> Mask:
     """A few random rows for each placebo."""
     draws = np.random.default_rng([seed, 2]).random((PLACEBOS, training.table.rows))
     return draws < PLACEBO_SHARE
+
+
+def nest(name: str, state: State) -> dict[str, NDArray[Any]]:
+    """A helper model's state, to keep inside another's."""
+    return {f"{name}.{key}": values for key, values in state.items()}
+
+
+def nested(name: str, state: State | None) -> State:
+    keys = (key for key in state or {} if key.startswith(f"{name}."))
+    return {key.removeprefix(f"{name}."): state[key] for key in keys if state}

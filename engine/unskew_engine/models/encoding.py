@@ -5,7 +5,7 @@ on `Z`, which measures a number from its median and a category from the commones
 mostly zero. With the recipe's weights `θ = U φ`, both give the same scores: `X θ = Z φ`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
@@ -14,6 +14,7 @@ from unskew_engine.arrays import Floats, Ints
 from unskew_engine.tables.table import MISSING, Column, Table
 
 INTERCEPT = 0
+CELLS_PER_CHUNK = 1 << 17
 Entries = tuple[Ints | int, Floats]
 """For each row, a parameter and the value that multiplies it."""
 
@@ -40,6 +41,9 @@ class NumberFeature:
     @property
     def size(self) -> int:
         return 1 if self.indicator_scale is None else 2
+
+    def recoded(self, column: Column) -> Column:
+        return column
 
     def entries(self, column: Column) -> list[Entries]:
         centred = np.where(column.missing, 0, column.values - self.median)
@@ -68,8 +72,12 @@ class CategoryFeature:
     def name(self) -> str:
         return self.trained.name
 
+    def recoded(self, column: Column) -> Column:
+        return replace(self.trained, values=column.codes_in(self.trained))
+
     def entries(self, column: Column) -> list[Entries]:
-        codes = column.codes_in(self.trained)
+        """Of a recoded column."""
+        codes = column.values
         if self.size > len(self.trained.categories):
             codes = np.where(codes == MISSING, self.size - 1, codes)
         # The intercept holds the commonest category's weight, so an unseen one takes it back out.
@@ -104,18 +112,27 @@ class Encoder:
 
     def design(self, table: Table) -> scipy.sparse.csr_array:
         """`Z`."""
-        entries: list[Entries] = [(INTERCEPT, np.ones(table.rows))]
-        for feature in self.features:
-            entries += feature.entries(table[feature.name])
-        slots = np.empty((len(entries), table.rows), dtype=np.int32)
-        values = np.empty((len(entries), table.rows))
-        for place, entry in enumerate(entries):
-            slots[place], values[place] = entry
-        filled = values.T != 0
-        starts = np.append(0, np.cumsum(filled.sum(axis=1))).astype(np.int32)
-        return scipy.sparse.csr_array(
-            (values.T[filled], slots.T[filled], starts), shape=(table.rows, self.size)
-        )
+        width = 1 + sum(f.size if isinstance(f, NumberFeature) else 1 for f in self.features)
+        # Pages of these that are never written take no memory.
+        values, slots = np.empty(table.rows * width), np.empty(table.rows * width, dtype=np.int32)
+        starts = np.zeros(table.rows + 1, dtype=np.int32)
+        columns = [feature.recoded(table[feature.name]) for feature in self.features]
+        step = max(CELLS_PER_CHUNK // width, 8192)
+        for first in range(0, table.rows, step):
+            rows = slice(first, min(first + step, table.rows))
+            entries: list[Entries] = [(INTERCEPT, np.ones(rows.stop - first))]
+            for feature, column in zip(self.features, columns, strict=True):
+                entries += feature.entries(column.take(rows))
+            own_slots = np.empty((width, rows.stop - first), dtype=np.int32)
+            own_values = np.empty(own_slots.shape)
+            for place, entry in enumerate(entries):
+                own_slots[place], own_values[place] = entry
+            filled = own_values.T != 0
+            starts[first + 1 : rows.stop + 1] = starts[first] + np.cumsum(filled.sum(axis=1))
+            cells = slice(starts[first], starts[rows.stop])
+            values[cells], slots[cells] = own_values.T[filled], own_slots.T[filled]
+        used = slice(starts[-1])
+        return scipy.sparse.csr_array((values[used], slots[used], starts), (table.rows, self.size))
 
     def _recipe_weights(self, design_means: Floats) -> scipy.sparse.csr_array:
         rows, columns = [np.full_like(self.scaled_slots, INTERCEPT)], [self.scaled_slots]
@@ -139,6 +156,8 @@ def weighted_medians(values: Floats, weights: Floats, if_empty: float) -> Floats
     """One per column of weights. A weight of 2 acts as a repeated value."""
     if len(values) == 0:
         return np.full(weights.shape[1], if_empty)
+    if weights.shape[1] == 1 and weights.min() == weights.max() > 0:
+        return np.median(values, keepdims=True)
     order = np.argsort(values)
     running = np.cumsum(weights[order], axis=0)
     half = running[-1] / 2

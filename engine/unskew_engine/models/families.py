@@ -9,6 +9,7 @@ from unskew_engine.fairness.gauge import cutoff_of
 from unskew_engine.models.base import Model, State
 from unskew_engine.models.linear import LinearModel
 from unskew_engine.models.network import Network
+from unskew_engine.numerics.threads import in_parallel
 from unskew_engine.options import Device
 from unskew_engine.results import FitResult
 from unskew_engine.tables.table import Table
@@ -31,6 +32,7 @@ FAMILIES: dict[str, Callable[[TrainingSet, torch.device, State | None], Model]] 
 }
 # Below this many cells, starting kernels on a GPU costs more than they save.
 FEWEST_CELLS_FOR_GPU = 2_000_000
+ROWS_PER_CHUNK = 1 << 17
 
 
 def make_model(training: TrainingSet, device: torch.device, state: State | None = None) -> Model:
@@ -41,7 +43,9 @@ def make_model(training: TrainingSet, device: torch.device, state: State | None 
 def describe(model: Model) -> FitResult:
     training = model.training
     rows = training.distinct
-    scores = model.view(rows.table).scores.cpu().numpy()[:, 0]
+    parts = (slice(at, at + ROWS_PER_CHUNK) for at in range(0, rows.table.rows, ROWS_PER_CHUNK))
+    scored = in_parallel(lambda part: model.view(rows.table.take(part)).scores, parts)
+    scores = torch.cat(scored).cpu().numpy()[:, 0]
     correct = (scores > cutoff_of(training.recipe.threshold)) == rows.favorable
     return FitResult(
         features=training.features,

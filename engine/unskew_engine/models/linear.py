@@ -1,8 +1,7 @@
 """The linear models: `logistic`, and `svm` with a smooth hinge."""
 
 from dataclasses import replace
-from functools import partial
-from typing import Self
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.errors import InputError
-from unskew_engine.models.base import State
+from unskew_engine.models.base import State, nest, nested
 from unskew_engine.models.conventions import Convention, LinearPenalties
 from unskew_engine.models.encoding import INTERCEPT, Encoder
 from unskew_engine.models.estimators import EstimatingView, Expansion
@@ -31,10 +30,12 @@ from unskew_engine.training import TrainingSet
 
 MARGINS = {"logistic": 0.0, "svm": 1.0}
 AFFORDABLE_ROWS = 6_000_000
+# Past twice these sizes, a sample steers the search, and a larger one does its retrains.
+GUIDE_ROWS, TWIN_ROWS = 30_000, 120_000
 
 
 class LinearModel:
-    reproduction = twin = None
+    reproduction = None
     retrains_in_batches = takes_weights = True
 
     def __init__(
@@ -60,9 +61,9 @@ class LinearModel:
         self._weights = torch.tensor(rows.weights[:, None], device=device)
         self._penalty = self.penalties.penalty(self._weights)
 
-        self.state = state or self._fit()
+        self._saved = state or self._fit()
         self.parameters, slopes, curvatures, hessian = (
-            torch.tensor(self.state[name], device=device)
+            torch.as_tensor(self._saved[name], device=device)
             for name in ("parameters", "slopes", "curvatures", "hessian")
         )
         self.objective = self._objective(hessian)
@@ -84,11 +85,32 @@ class LinearModel:
     def view(self, table: Table) -> "LinearView":
         return LinearView(self, table)
 
-    def steered_by(self, estimator: Estimator) -> Self:
-        return self
+    @cached_property
+    def state(self) -> State:
+        samples = {"twin": self.twin, "guide": self._guide}
+        parts = (nest(name, model.state) for name, model in samples.items() if model)
+        return {key: values for part in (self._saved, *parts) for key, values in part.items()}
+
+    @cached_property
+    def twin(self) -> "LinearModel | None":
+        is_large = self.training.distinct.table.rows > 2 * TWIN_ROWS
+        return self._on_sample("twin", TWIN_ROWS) if is_large else None
+
+    def steered_by(self, estimator: Estimator) -> "LinearModel":
+        return self.twin.steered_by(estimator) if self.twin else self._guide or self
 
     def notices(self) -> list[Notice]:
         return self.convention.notices()
+
+    @cached_property
+    def _guide(self) -> "LinearModel | None":
+        is_needed = self.training.table.rows > 2 * GUIDE_ROWS and not self.twin
+        return self._on_sample("guide", GUIDE_ROWS) if is_needed else None
+
+    def _on_sample(self, name: str, rows: int) -> "LinearModel":
+        return LinearModel(
+            self.training.sample(rows, seed=0), self.device, nested(name, self._saved)
+        )
 
     def _fit(self) -> State:
         rows = self.training.distinct
@@ -142,8 +164,7 @@ class LinearView(EstimatingView):
     def reweight(self, factors: Floats | Mask) -> Tensor:
         """One retrain for each row of `factors`, which multiply the training rows' weights."""
         model = self._model
-        remaining = model.training.remaining_weights(factors)
-        weights = torch.from_numpy(remaining).to(model.device)
+        weights = remaining_weights(model.training, factors, model.device)
         penalty = model.penalties.penalty(weights)
         parameters = model.objective.minimise(model.parameters, weights, penalty)
         shifts = model.penalties.median_shifts(self._imputed, weights)
@@ -157,6 +178,20 @@ class LinearView(EstimatingView):
 
     def placebos(self) -> None:
         return None
+
+
+def remaining_weights(
+    training: TrainingSet, factors: Floats | Mask, device: torch.device
+) -> Tensor:
+    """For each row of `factors`, a column of the distinct rows' weights. It travels as a batch."""
+    weights = (
+        torch.as_tensor(factors, device=device).T
+        * torch.tensor(training.weights, device=device)[:, None]
+    )
+    if (distinct := training.distinct.table.rows) == training.table.rows:
+        return weights.contiguous()
+    index = torch.as_tensor(training.distinct.index, device=device)
+    return weights.new_zeros(len(factors), distinct).index_add_(1, index, weights.T).T.contiguous()
 
 
 def logistic_stand_in(

@@ -1,13 +1,11 @@
 """The `mlp` model. Its curvature is Gauss-Newton with damping, and is applied matrix-free."""
 
-from functools import cached_property
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from unskew_engine.arrays import Mask
-from unskew_engine.models.base import PLACEBOS, Model, State, placebo_removals
+from unskew_engine.arrays import Floats, Mask
+from unskew_engine.models.base import PLACEBOS, Model, State, nest, nested, placebo_removals
 from unskew_engine.models.encoding import identity
 from unskew_engine.models.estimators import EstimatingView, Expansion
 from unskew_engine.models.layers import Jacobian, linearise, scores_of
@@ -61,7 +59,9 @@ class Network:
             hessian = torch.tensor(state["hessian"], device=device)
         else:
             hessian = _gauss_newton(jacobian, weights * curvatures, strength[stored, 0])
+        self._stand_in = logistic_stand_in(training, device, nested("stand_in", state))
         self.state = {"parameters": flat.cpu().numpy(), "hessian": hessian.cpu().numpy()}
+        self.state |= nest("stand_in", self._stand_in.state)
 
         unchanged = Matrix(identity(size), device)
         self.expansion = Expansion(
@@ -84,7 +84,11 @@ class Network:
 
     def steered_by(self, estimator: Estimator) -> Model:
         work = self.parameter_count * self.training.distinct.table.rows
-        return self if estimator != "auto" and work <= MOST_STEERING_WORK else self._stand_in
+        return (
+            self
+            if estimator != "auto" and work <= MOST_STEERING_WORK
+            else self._stand_in.steered_by(estimator)
+        )
 
     def notices(self) -> list[Notice]:
         message = (
@@ -92,10 +96,6 @@ class Network:
             f"{self._damping:.2g}. Reported effects are real retrains."
         )
         return [Notice(code="damping", message=message)]
-
-    @cached_property
-    def _stand_in(self) -> Model:
-        return logistic_stand_in(self.training, self.device)
 
     def _linearise(self, table: Table) -> tuple[Tensor, Jacobian]:
         return linearise(self._layers, self.trainer.activation, self.trainer.encode(table))
@@ -110,6 +110,10 @@ class NetworkView(EstimatingView):
 
     def retrain(self, removed: Mask) -> Tensor:
         return self._retrain(removed, [self._model.trainer.seed] * len(removed))
+
+    def reweight(self, factors: Floats) -> Tensor:
+        trainings = map(self._model.training.reweighted, factors)
+        return torch.cat(list(map(self.retrain_on, trainings)), dim=1)
 
     def retrain_on(self, training: TrainingSet) -> Tensor:
         original = self._model.trainer

@@ -15,7 +15,7 @@ from unskew_engine.errors import InputError
 from unskew_engine.fairness.gauge import cutoff_of
 from unskew_engine.imports.skops_files import load_skops
 from unskew_engine.imports.upload import first_line
-from unskew_engine.models.base import PLACEBOS, RowScorer, State, placebo_removals
+from unskew_engine.models.base import PLACEBOS, RowScorer, State, nest, nested, placebo_removals
 from unskew_engine.models.frames import frame_of
 from unskew_engine.models.learner import Learner
 from unskew_engine.models.linear import LinearModel, LinearView, logistic_stand_in
@@ -34,7 +34,6 @@ TWIN_DISTANCE = 0.005
 JOSTLED_SHARE = 0.001
 # On this many evaluation rows, the few decisions that a solver's tolerance moves do not matter.
 FEWEST_ROWS_FOR_EXACT_SOLVER = 10_000
-STAND_IN = "stand_in."
 
 
 class RefittedModel:
@@ -74,15 +73,14 @@ class RefittedModel:
 
     @cached_property
     def stand_in(self) -> LinearModel:
-        saved = {k.removeprefix(STAND_IN): v for k, v in self.state.items() if STAND_IN in k}
-        return logistic_stand_in(self.training, self.device, saved)
+        return logistic_stand_in(self.training, self.device, nested("stand_in", self.state))
 
     @property
     def twin(self) -> LinearModel | None:
-        return self.stand_in if self.state["has_twin"] else None
+        return self.stand_in.twin or self.stand_in if self.state["has_twin"] else None
 
     def steered_by(self, estimator: Estimator) -> LinearModel:
-        return self.stand_in
+        return self.stand_in.steered_by(estimator)
 
     def view(self, table: Table) -> "RefittedView":
         is_large = table.rows >= FEWEST_ROWS_FOR_EXACT_SOLVER
@@ -142,7 +140,7 @@ class RefittedModel:
             "baseline": np.frombuffer(saved, dtype=np.uint8),
             "reproduction": np.array(reproduction.model_dump_json() if reproduction else ""),
             "has_twin": np.array(has_twin),
-        } | {STAND_IN + name: values for name, values in self.stand_in.state.items()}
+        } | nest("stand_in", self.stand_in.state)
 
     def _compare_with_upload(self) -> tuple[Reproduction, bool]:
         training, count = self.training, self.training.table.rows
@@ -186,6 +184,10 @@ class RefittedView:
 
     def retrain(self, removed: Mask) -> Tensor:
         return torch.cat([self._after(self._model.refit, mask) for mask in removed], dim=1)
+
+    def reweight(self, factors: Floats) -> Tensor:
+        trainings = map(self._model.training.reweighted, factors)
+        return torch.cat(list(map(self.retrain_on, trainings)), dim=1)
 
     def retrain_on(self, training: TrainingSet) -> Tensor:
         learner = self._model.learner

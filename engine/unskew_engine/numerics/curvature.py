@@ -19,6 +19,7 @@ MOST_DIRECT_PARAMETERS = 256
 MOST_DIRECT_PAIRS = 4_000_000
 # The stored Hessian is dense over this many of the most used parameters.
 MOST_STORED_PARAMETERS = 512
+MOST_STORED_ROWS = 200_000
 ROWS_PER_CHUNK = 8192
 TINY = 1e-30
 
@@ -36,6 +37,8 @@ def is_small(design: Matrix) -> bool:
 
 
 def stored_parameters(design: Matrix) -> Tensor:
+    if design.columns <= MOST_STORED_PARAMETERS:
+        return torch.arange(design.columns, device=design.device)
     uses = np.bincount(design.entries.indices, minlength=design.columns)
     most_used = np.argsort(-uses, kind="stable")[:MOST_STORED_PARAMETERS]
     return torch.from_numpy(np.sort(most_used)).to(design.device)
@@ -50,11 +53,13 @@ def stored_hessian(
         return upper + upper.triu(1).T
     stored = stored_parameters(design).cpu().numpy()
     hessian = curvatures.new_zeros(len(stored), len(stored))
-    for matrix, weights in ((design, curvatures), (penalised, penalties)):
-        for start in range(0, matrix.rows, ROWS_PER_CHUNK):
-            rows = slice(start, start + ROWS_PER_CHUNK)
+    # It only speeds an iteration up, so some of a long table's rows can stand for all.
+    parts = ((design, curvatures, design.rows // MOST_STORED_ROWS + 1), (penalised, penalties, 1))
+    for matrix, weights, stride in parts:
+        for start in range(0, matrix.rows, ROWS_PER_CHUNK * stride):
+            rows = slice(start, start + ROWS_PER_CHUNK * stride, stride)
             chunk = torch.from_numpy(matrix.entries[rows][:, stored].toarray()).to(design.device)
-            hessian.addmm_(chunk.T, weights[rows] * chunk)
+            hessian.addmm_(chunk.T, weights[rows] * chunk, alpha=stride)
     return hessian
 
 

@@ -11,7 +11,10 @@ import torch
 from torch import Tensor
 
 # Above this share of non-zeros, a dense product is the faster one.
-DENSE_SHARE = 0.5
+DENSE_SHARE = {"cpu": 0.5, "cuda": 0.05}
+MOST_DENSE_CELLS = {"cpu": 1 << 27, "cuda": 1 << 30}
+MOST_COPIED_ENTRIES = 8_000_000
+ROWS_PER_CHUNK = 1 << 16
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
@@ -47,18 +50,45 @@ class _Transposed:
         return (vectors.T @ self.dense[vectors.dtype]).T
 
 
+@dataclass(frozen=True)
+class _TransposedInPlace:
+    """For a matrix so large that transposed copies would be most of a job's memory."""
+
+    entries: scipy.sparse.csr_array
+    is_squared: bool
+
+    def __matmul__(self, vectors: Tensor) -> Tensor:
+        entries, total = self.entries, np.zeros((self.entries.shape[1], vectors.shape[1]))
+        for first in range(0, len(vectors), ROWS_PER_CHUNK):
+            starts = entries.indptr[first : first + ROWS_PER_CHUNK + 1]
+            cells = slice(starts[0], starts[-1])
+            values = np.square(entries.data[cells]) if self.is_squared else entries.data[cells]
+            # Set after it is made, because the constructor would copy them.
+            part = scipy.sparse.csc_array((len(total), len(starts) - 1))
+            part.data, part.indices, part.indptr = (
+                values,
+                entries.indices[cells],
+                starts - starts[0],
+            )
+            total += part @ vectors[first : first + ROWS_PER_CHUNK].numpy()
+        return torch.from_numpy(total).to(vectors.dtype)
+
+
 class Matrix:
     def __init__(self, entries: scipy.sparse.csr_array, device: torch.device) -> None:
         self.entries = entries
         self.device = device
         self.rows: int = entries.shape[0]
         self.columns: int = entries.shape[1]
-        self._is_dense = entries.nnz > DENSE_SHARE * self.rows * self.columns
-        values = entries.toarray() if self._is_dense else entries.data
-        self._values = Precisions(torch.from_numpy(values).to(device))
-        if not self._is_dense:
-            self._starts = torch.from_numpy(entries.indptr).to(device)
-            self._indices = torch.from_numpy(entries.indices).to(device)
+        cells = self.rows * self.columns
+        is_filled = entries.nnz > DENSE_SHARE[device.type] * cells
+        self._is_dense = is_filled and cells <= MOST_DENSE_CELLS[device.type]
+        self._is_large = device.type == "cpu" and entries.nnz > MOST_COPIED_ENTRIES
+        self._starts, self._indices, values = (
+            torch.from_numpy(each).to(device)
+            for each in (entries.indptr, entries.indices, entries.data)
+        )
+        self._values = Precisions(self._sparse(values).to_dense() if self._is_dense else values)
 
     def __matmul__(self, vectors: Tensor) -> Tensor:
         if self._is_dense:
@@ -73,22 +103,29 @@ class Matrix:
                 per_sample_weights=self._values[torch.float32],
                 include_last_offset=True,
             )
-        values = self._values[torch.float64]
-        sparse = torch.sparse_csr_tensor(
-            self._starts, self._indices, values, self.entries.shape, check_invariants=False
-        )
+        sparse = self._sparse(self._values[torch.float64])
         return (sparse @ vectors.double().contiguous()).to(vectors.dtype)
+
+    def _sparse(self, values: Tensor) -> Tensor:
+        shape = self.entries.shape
+        return torch.sparse_csr_tensor(
+            self._starts, self._indices, values, shape, check_invariants=False
+        )
 
     @cached_property
     def transposed(self) -> Product:
         if self._is_dense:
             return _Transposed(self._values)
+        if self._is_large:
+            return _TransposedInPlace(self.entries, is_squared=False)
         return Matrix(self.entries.T.tocsr(), self.device)
 
     @cached_property
     def transposed_squares(self) -> Product:
         if self._is_dense:
             return _Transposed(Precisions(self._values[torch.float64].square()))
+        if self._is_large:
+            return _TransposedInPlace(self.entries, is_squared=True)
         return Matrix(self.entries.power(2).T.tocsr(), self.device)
 
     @cached_property

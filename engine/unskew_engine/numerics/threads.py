@@ -11,11 +11,13 @@ from typing import TypeVar
 
 import torch
 
-from unskew_engine.progress import Interrupted, interrupt
+from unskew_engine.progress import Interrupted, allowance, interrupt
 
 Piece = TypeVar("Piece")
 Outcome = TypeVar("Outcome")
 VECTOR_WIDTH = 8
+# With less work than this, threads spend longer passing Python's lock than they save.
+FEWEST_CELLS_TO_SHARE = 100_000
 
 
 def in_parallel(work: Callable[[Piece], Outcome], pieces: Iterable[Piece]) -> list[Outcome]:
@@ -26,13 +28,16 @@ def in_parallel(work: Callable[[Piece], Outcome], pieces: Iterable[Piece]) -> li
             raise Interrupted
         return work(piece)
 
+    if (threads := allowance.threads) and threads != torch.get_num_threads():
+        torch.set_num_threads(threads)
     return list(_pool(torch.get_num_threads()).map(unless_interrupted, pieces))
 
 
-def batches(count: int, size: int) -> list[slice]:
-    """At most `size` items each, and at least two batches so that a second core has work."""
-    size = max(min(size, -(-count // 2)), 1)
-    if size > VECTOR_WIDTH:
+def batches(count: int, size: int, cells_each: int = FEWEST_CELLS_TO_SHARE) -> list[slice]:
+    """At most `size` items each, and at least two batches if a second core would pay."""
+    shares = 2 if count * cells_each >= FEWEST_CELLS_TO_SHARE else 1
+    size = max(min(size, -(-count // shares)), 1)
+    if VECTOR_WIDTH < size < count:
         size -= size % VECTOR_WIDTH
     return [slice(start, start + size) for start in range(0, count, size)]
 

@@ -11,11 +11,12 @@ from unskew_engine.arrays import Floats
 from unskew_engine.fairness.gauge import Gauge, stand_in_gauge
 from unskew_engine.fairness.metrics import FAVORABLE, UNLABELLED, largest
 from unskew_engine.fairness.question import Question
+from unskew_engine.models.base import View
 from unskew_engine.models.linear import LinearModel
 from unskew_engine.numerics.threads import batches, in_parallel
 from unskew_engine.repair.options import Step
 from unskew_engine.repair.plans import apply_steps, repaired_training
-from unskew_engine.search.guide import MOST_GUIDE_ROWS
+from unskew_engine.search.guide import MOST_EVALUATION_ROWS
 from unskew_engine.tables.predicates import Pattern, covers, covers_where_known
 from unskew_engine.training import TrainingSet
 
@@ -113,13 +114,10 @@ class RealBench(Bench):
 
     def scores_after(self, steps: Steps) -> Tensor:
         """On all evaluation rows."""
-        view, key = self._question.view, repr(steps)
         if not steps:
-            return view.baseline
-        if key not in self._retrained:
-            training = repaired_training(self.training, steps)
-            is_viable = training.keeps_both_classes(np.zeros(training.table.rows, dtype=bool))
-            self._retrained[key] = view.retrain_on(training) if is_viable else view.scores * np.nan
+            return self._question.view.baseline
+        if (key := repr(steps)) not in self._retrained:
+            self._retrained[key] = _retrain(self._question.view, self.training, [steps])
         return self._retrained[key]
 
     def _scores(self, plans: Sequence[Steps]) -> Tensor:
@@ -132,11 +130,7 @@ class Rehearsal(Bench):
     def __init__(self, question: Question) -> None:
         model, options = question.model.steered_by("auto"), question.options
         assert isinstance(model, LinearModel)
-        if model.training.table.rows > MOST_GUIDE_ROWS:
-            model = LinearModel(
-                model.training.sample(MOST_GUIDE_ROWS // 2, options.seed), model.device
-            )
-        rows = question.search.rows.sample(MOST_GUIDE_ROWS // 2, options.seed)
+        rows = question.search.rows.sample(MOST_EVALUATION_ROWS, options.seed)
         self.model = model
         self._view = model.view(rows.table)
         self.is_real = model is question.model and rows is question.search.rows
@@ -160,20 +154,22 @@ class Rehearsal(Bench):
         return Question(LinearModel(training, self.model.device, state), rows, options)
 
     def _scores(self, plans: Sequence[Steps]) -> Tensor:
-        training = self.training
-        applied = [apply_steps(training.table, steps) for steps in plans]
-        table, factors = applied[0][0], np.stack([each[1] for each in applied])
-        changed = training if table is training.table else training.with_table(table)
-        is_viable = np.array([changed.keeps_both_classes(each == 0) for each in factors])
-        if changed is training:
-            scores = self._view.reweight(np.where(is_viable[:, None], factors, 1))
-        else:
-            scores = self._view.retrain_on(
-                changed.reweighted(factors[0]) if is_viable[0] else training
-            )
-        scores[:, ~is_viable] = np.nan
-        return scores
+        return _retrain(self._view, self.training, plans)
 
     def _batch_size(self, plans: Sequence[Steps]) -> int:
         """Plans that only change weights share one table, and so one pass over it."""
         return 1 if any(step.changes for steps in plans for step in steps) else PLANS_PER_BATCH
+
+
+def _retrain(view: View, training: TrainingSet, plans: Sequence[Steps]) -> Tensor:
+    """Plans that change values come one at a time. NaN after a plan that leaves one class."""
+    applied = [apply_steps(training.table, steps) for steps in plans]
+    table, factors = applied[0][0], np.stack([each[1] for each in applied])
+    changed = training if table is training.table else training.with_table(table)
+    is_viable = np.array([changed.keeps_both_classes(each == 0) for each in factors])
+    if changed is training:
+        scores = view.reweight(np.where(is_viable[:, None], factors, 1))
+    else:
+        scores = view.retrain_on(changed.reweighted(factors[0]) if is_viable[0] else training)
+    scores[:, ~is_viable] = np.nan
+    return scores

@@ -10,28 +10,25 @@ from unskew_engine.arrays import Floats, Ints
 from unskew_engine.fairness.gauge import Impact, stand_in_gauge, steering_gauge
 from unskew_engine.fairness.question import Question
 from unskew_engine.models.base import RowScorer
-from unskew_engine.models.families import make_model
 from unskew_engine.numerics.threads import batches, in_parallel
 from unskew_engine.options import ExplainOptions
 from unskew_engine.search.space import PatternSpace, RowSets
+from unskew_engine.training import TrainingSet
 
-# A larger table is steered by a sample of half this size, which ranks patterns nearly as well.
-MOST_GUIDE_ROWS = 60_000
-CELLS_PER_BATCH = 1 << 20
+MOST_EVALUATION_ROWS = 30_000
+CELLS_PER_BATCH = {"cpu": 1 << 20, "cuda": 1 << 25}
 
 
 class Guide:
-    def __init__(self, question: Question, options: ExplainOptions) -> None:
-        model, training = question.model.steered_by(options.estimator), question.model.training
-        self.is_stand_in = model is not question.model
-        self.is_sample = training.table.rows > MOST_GUIDE_ROWS
-        if self.is_sample:
-            sample = model.training.sample(MOST_GUIDE_ROWS // 2, options.seed)
-            model = make_model(sample, model.device)
+    def __init__(self, question: Question, options: ExplainOptions, training: TrainingSet) -> None:
+        """`training` is the whole set, of which the question's model may have a sample."""
+        model = question.model.steered_by(options.estimator)
+        self.is_stand_in = type(model) is not type(question.model)
+        self.is_sample = model.training.table.rows < training.table.rows
         self._estimator = options.estimator
         self.gap = question.search.gap
         """The real model's, which estimated changes are set against."""
-        rows = question.search.rows.sample(MOST_GUIDE_ROWS // 2, options.seed)
+        rows = question.search.rows.sample(MOST_EVALUATION_ROWS, options.seed)
         self._view = model.view(rows.table)
         self._gauge = (
             stand_in_gauge(rows, self._view.scores, question.search, options)
@@ -83,8 +80,9 @@ class Guide:
             scores = self._view.estimate(removed.mul_(self._weights), self._estimator)
             return self._gauge.estimated_impact(scores, self._estimator, outside)
 
-        size = CELLS_PER_BATCH // max(self.distinct_rows.rows, self._evaluation_rows.rows, 4096)
-        return Impact.joined(in_parallel(estimate_batch, batches(len(patterns), size)))
+        rows = max(self.distinct_rows.rows, self._evaluation_rows.rows)
+        size = CELLS_PER_BATCH[self._weights.device.type] // max(rows, 4096)
+        return Impact.joined(in_parallel(estimate_batch, batches(len(patterns), size, rows)))
 
 
 def row_range(rows: int, options: ExplainOptions) -> tuple[int, int]:

@@ -10,7 +10,8 @@ from unskew_engine.fairness.question import Question
 from unskew_engine.numerics.threads import batches, in_parallel
 from unskew_engine.tables.predicates import Pattern, covers, covers_where_known
 
-CELLS_PER_BATCH = 1 << 19
+CELLS_PER_BATCH = {"cpu": 1 << 19, "cuda": 1 << 26}
+RETRAIN_PASSES = 6
 MOST_PER_BATCH = 32
 
 
@@ -62,4 +63,5 @@ def retrain_batches(question: Question, count: int) -> list[slice]:
     rows = question.model.training.distinct.table.rows
     # A few at once share each pass over the table, as long as their row weights fit in memory.
     fewest = 4 if rows < 2_500_000 else 1
-    return batches(count, int(np.clip(CELLS_PER_BATCH // rows, fewest, MOST_PER_BATCH)))
+    size = CELLS_PER_BATCH[question.model.device.type] // rows
+    return batches(count, int(np.clip(size, fewest, MOST_PER_BATCH)), RETRAIN_PASSES * rows)

@@ -10,20 +10,22 @@ from unskew_engine.search.pool import Pool
 from unskew_engine.search.space import count_rows, to_bits
 from unskew_engine.search.trials import Trial, run_trials
 from unskew_engine.tables.predicates import covers
+from unskew_engine.tables.table import Table
 
 # A condition stays only if the pattern loses more than this share without it.
 WORTH_A_CONDITION = 0.02
 
 
 class Verifier:
-    def __init__(self, question: Question, pool: Pool) -> None:
+    def __init__(self, question: Question, pool: Pool, table: Table) -> None:
+        """Limits on support and overlap hold on `table`, of which the model may have a sample."""
         self.trials: dict[int, Trial] = {}
         affordable = int(question.model.affordable_retrains * (1 + pool.options.k / 10))
         self.budget = pool.options.max_retrains or affordable
         """Retrains to spend on finding patterns. Wording the chosen ones may take a few more."""
         self._question = question
         self._pool = pool
-        self._table = question.model.training.table
+        self._table = table
         self._worded: set[int] = set()
 
     @property
@@ -112,7 +114,7 @@ class Verifier:
             return False
         sets = to_bits(np.stack([covers(self.trials[c].pattern, self._table) for c in chosen]))
         for place, candidate in enumerate(chosen):
-            limit = self._pool.options.max_overlap * self.trials[candidate].rows
+            limit = self._pool.options.max_overlap * count_rows(sets[place])
             if (count_rows(sets[:place] & sets[place]) > limit + 1e-9).any():
                 self._pool.interestingness[candidate] = -np.inf
                 return True

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from unskew_engine.errors import InputError, quoted
 from unskew_engine.options import ColumnType, DecimalMark
-from unskew_engine.tables.cells import Cells
+from unskew_engine.tables.cells import Cells, Place
 from unskew_engine.tables.dates import date_column
 from unskew_engine.tables.numbers import MISSING_KEYS, Reading, has_codes
 from unskew_engine.tables.predicates import is_in
@@ -36,12 +36,12 @@ def typed_column(cells: Cells, declared: ColumnType | None, mark: DecimalMark | 
     return _words(cells, None)
 
 
-def numeric_column(name: str, numbers: pa.ChunkedArray) -> Column:
+def numeric_column(name: str, numbers: pa.ChunkedArray, place: Place) -> Column:
     """From a file that stores numbers as numbers."""
     values = numbers.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     if (infinite := np.isinf(values)).any():
         raise InputError(
-            f"Column {quoted(name)} is infinite in data row {np.argmax(infinite) + 1}. "
+            f"Column {quoted(name)} is infinite in {place(int(np.argmax(infinite)))}. "
             "Replace it with a number or leave the cell empty."
         )
     return Column(name, "numeric", values)

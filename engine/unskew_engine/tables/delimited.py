@@ -3,8 +3,10 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,17 +14,21 @@ import pyarrow.csv
 
 from unskew_engine.errors import InputError
 from unskew_engine.options import TableSpec
+from unskew_engine.tables.cells import Cells
 from unskew_engine.tables.limits import check_shape
+from unskew_engine.tables.numbers import MISSING_KEYS, has_codes
 from unskew_engine.tables.text_files import TextFile
+from unskew_engine.tables.values import key_of
 
 SEPARATORS = ",;\t|"
 SAMPLE_CHARACTERS = 1 << 20
 SAMPLE_ROWS = 200
+LONG_FILE_LINES = 100_000
 
 
 class DelimitedFile:
     def __init__(self, source: TextFile, spec: TableSpec) -> None:
-        self._source = source
+        self._source, self._spec = source, spec
         with source.open() as file:
             head = io.StringIO(file.read(SAMPLE_CHARACTERS), newline="").readlines()
         skipped = spec.skip_rows or 0
@@ -47,25 +53,12 @@ class DelimitedFile:
             raise InputError("The file has a header but no rows.")
 
     def cells(self) -> pa.Table:
-        source, positions = self._source, list(map(str, range(len(self._names))))
+        """As text, except that a long file's measurements are parsed on the way."""
+        source, as_text = self._source, [pa.string()] * len(self._names)
         try:
-            cells = pyarrow.csv.read_csv(
-                pa.OSFile(str(source.path)),
-                pyarrow.csv.ReadOptions(
-                    column_names=positions,
-                    skip_rows=self._lines_before_data,
-                    block_size=1 << 22,
-                    encoding="utf8" if source.is_utf8 else source.encoding,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator,
-                    newlines_in_values=source.has_quotes,
-                    invalid_row_handler=lambda row: (
-                        "error" if row.text.replace(self.separator, "").strip() else "skip"
-                    ),
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
-            )
+            cells = self._guided_by_its_start() if source.lines > LONG_FILE_LINES else None
+            if cells is None:
+                cells = self._reader(pyarrow.csv.read_csv, as_text)
         except pa.ArrowInvalid as error:
             self._check_every_line()
             raise InputError("A row is longer than 4 MB.") from error
@@ -74,6 +67,46 @@ class DelimitedFile:
         if source.has_quotes and has_fewer_rows and any(map(_spans_lines, cells.columns)):
             self._check_every_line()
         return cells.rename_columns(self._names)
+
+    def _guided_by_its_start(self) -> pa.Table | None:
+        """Holding every cell as text takes twice the time. None if the start misled."""
+        if self._spec.missing:
+            return None
+        with self._reader(pyarrow.csv.open_csv, [pa.string()] * len(self._names)) as batches:
+            start = next(iter(batches), None)
+        if start is None:
+            return None
+        declared = set(map(key_of, self._spec.types))
+        types = [
+            _leanest_type(column, may_be_numbers=key_of(name) not in declared)
+            for name, column in zip(self._names, start.columns, strict=True)
+        ]
+        with suppress(pa.ArrowInvalid):
+            return self._reader(pyarrow.csv.read_csv, types)
+        return None
+
+    def _reader(self, read: Callable[..., Any], types: list[pa.DataType]) -> Any:
+        source, positions = self._source, list(map(str, range(len(types))))
+        return read(
+            pa.OSFile(str(source.path)),
+            pyarrow.csv.ReadOptions(
+                column_names=positions,
+                skip_rows=self._lines_before_data,
+                block_size=1 << 22,
+                encoding="utf8" if source.is_utf8 else source.encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=source.has_quotes,
+                invalid_row_handler=lambda row: (
+                    "error" if row.text.replace(self.separator, "").strip() else "skip"
+                ),
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict(zip(positions, types, strict=True)),
+                null_values=[*MISSING_KEYS, *map(str.upper, MISSING_KEYS)],
+            ),
+        )
 
     def place_of(self, row: int) -> str:
         return f"line {next(islice(self._first_lines(strict=False), row, None), '?')}"
@@ -137,5 +170,17 @@ def _regularity(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
     return sum(len(cells) == width > 1 for _, cells in rows), width
 
 
+def _leanest_type(start: pa.Array, *, may_be_numbers: bool) -> pa.DataType:
+    """Whole numbers stay text, since a leading zero further down would make them codes."""
+    glimpse = Cells.of("", start[:2000], [])
+    if may_be_numbers and glimpse.proven_mark == "." and not has_codes(glimpse.spellings):
+        return pa.float64()
+    repeats = len(glimpse.spellings) < len(glimpse.codes) / 4
+    return pa.dictionary(pa.int32(), pa.string()) if repeats else pa.string()
+
+
 def _spans_lines(cells: pa.ChunkedArray) -> bool:
-    return any(pc.any(pc.match_substring(cells, end)).as_py() for end in "\n\r")
+    texts = (getattr(chunk, "dictionary", chunk) for chunk in cells.chunks)
+    return not pa.types.is_floating(cells.type) and any(
+        pc.any(pc.match_substring(text, end)).as_py() for text in texts for end in "\n\r"
+    )

@@ -29,6 +29,8 @@ from unskew_engine.tables.values import (
 
 MISSING = -1
 UNSEEN = -2
+# From here on, columns are loaded one at a time, so that the table is never held twice.
+FEWEST_ROWS_LOADED_APART = 500_000
 # A number with more values than this is a measurement.
 MOST_CODES = 20
 ID_LIKE_NAME = re.compile(
@@ -60,8 +62,11 @@ class Column:
 
     @cached_property
     def is_whole(self) -> bool:
-        numbers = self.values[~self.missing]
-        return bool(np.all((numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53)))
+        # The first rows mostly settle it.
+        return not any(
+            np.any((np.abs(part - np.rint(part)) > 0) | (np.abs(part) >= 2**53))
+            for part in (self.values[:1000], self.values)
+        )
 
     @cached_property
     def identifies_rows(self) -> bool:
@@ -121,7 +126,7 @@ class Column:
             times = ticks.cast(pa.int64()).cast(pa.timestamp("ms"))
             return times.cast(pa.date32()) if self.is_whole else times
         if self.is_numeric:
-            numbers = pa.array(self.values, mask=self.missing)
+            numbers = pa.array(self.values, from_pandas=True)
             return numbers.cast(pa.int64()) if self.is_whole else numbers
         codes = pa.array(self.values, pa.int32(), mask=self.missing)
         coded = pa.DictionaryArray.from_arrays(codes, self.categories)
@@ -184,9 +189,19 @@ class Table:
         return pa.table({column.name: column.to_arrow() for column in self})
 
     def save(self, path: Path) -> None:
-        pq.write_table(self.to_arrow(), path)
+        stored = self.to_arrow()
+        # Measurements rarely repeat, and trying to pack them takes most of the time.
+        repeating = [each.name for each in stored.schema if not pa.types.is_floating(each.type)]
+        packing = dict.fromkeys(stored.column_names, "none") | dict.fromkeys(repeating, "snappy")
+        pq.write_table(
+            stored, path, use_dictionary=repeating, compression=packing, write_statistics=False
+        )
 
     @classmethod
     def load(cls, path: Path) -> "Table":
-        stored = pq.ParquetFile(path).read()
-        return cls(map(Column.from_arrow, stored.column_names, stored.columns))
+        with pq.ParquetFile(path) as file:
+            if file.metadata.num_rows < FEWEST_ROWS_LOADED_APART:
+                stored = file.read()
+                return cls(map(Column.from_arrow, stored.column_names, stored.columns))
+            names = file.schema_arrow.names
+            return cls(Column.from_arrow(name, file.read([name])[name]) for name in names)

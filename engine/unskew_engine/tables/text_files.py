@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TextIO
 
 import charset_normalizer
+import numpy as np
 
 from unskew_engine.errors import InputError
 from unskew_engine.options import TableSpec
@@ -26,7 +27,7 @@ class TextFile:
             while chunk := file.read(CHUNK_BYTES):
                 # Whole lines, so that no character is cut. UTF-16 has NULs, and is cut evenly.
                 chunk += b"" if b"\0" in chunk else file.readline(CHUNK_BYTES)
-                check_shape(lines := lines + (chunk.count(b"\n") or chunk.count(b"\r")), 1)
+                check_shape(lines := lines + _count_lines(chunk), 1)
                 has_quotes = has_quotes or b'"' in chunk
                 telling = telling or (b"" if chunk.isascii() else chunk)
         known = [spec.encoding] if spec.encoding else ["utf_8", "utf_16", "cp1252"]
@@ -45,3 +46,7 @@ class TextFile:
     @property
     def is_utf8(self) -> bool:
         return self.encoding.lower().replace("-", "_") in ("utf_8", "utf8")
+
+
+def _count_lines(chunk: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))) or chunk.count(b"\r")

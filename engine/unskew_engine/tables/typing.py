@@ -47,7 +47,9 @@ def typed_table(
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         started = list(pool.map(start, names, raw.columns))
         # `1.234` reads both ways, so the file's other numbers decide, or else its separator.
-        marks = {each.mark for each in started} - {None}
+        marks = {
+            each.mark for each in started if detected.separator or isinstance(each.column, Cells)
+        } - {None}
         usual: DecimalMark | None = "." if detected.separator in (",", None) else None
         detected.decimal = spec.decimal or (marks.pop() if len(marks) == 1 else usual)
         detected.day_first = next((e.day_first for e in started if e.day_first is not None), None)
@@ -88,15 +90,17 @@ def _start(
     name: str, cells: pa.ChunkedArray, declared: ColumnType | None, spec: TableSpec, place: Place
 ) -> Started:
     may_be_numbers = declared in (None, "numeric") and not spec.missing
-    if pa.types.is_floating(cells.type):
-        cells = pc.if_else(pc.is_nan(cells), None, cells)
     # Text keeps 0.1 in a 32-bit float as 0.1, and a 64-bit id exact.
     is_exact = pa.types.is_float64(cells.type) or (
         pa.types.is_integer(cells.type)
         and all(abs(bound or 0) < 2**53 for bound in pc.min_max(cells).as_py().values())
     )
     if is_exact and may_be_numbers:
-        return Started(numeric_column(name, cells))
+        return Started(
+            numeric_column(name, cells, place), "." if pa.types.is_floating(cells.type) else None
+        )
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
     try:
         if may_be_numbers and pa.types.is_string(cells.type):
             mark = Cells.of(name, cells[:GLIMPSE], []).proven_mark

@@ -16,6 +16,7 @@ def upgrade() -> None:
         "projects", sa.Column("last_served", sa.Double(), nullable=False, server_default="0")
     )
     op.add_column("jobs", sa.Column("queue", sa.String(), nullable=False, server_default="cpu"))
+    op.add_column("jobs", sa.Column("machine", sa.String()))
     op.create_index("ix_jobs_finished_at", "jobs", ["finished_at"])
     op.create_table(
         "queue_watches",
