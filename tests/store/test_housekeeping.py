@@ -103,3 +103,10 @@ def test_migrations_keep_the_data_of_the_first_schema(database, tmp_path):
             ({"label": "y"}, None)
         ]
         assert dispatch.claim_next(store).request == {"k": 2}
+
+
+def test_jobs_know_how_many_share_their_machine(store):
+    for _ in range(3):
+        add(store)
+    claimed = [dispatch.claim_next(store, machine=name) for name in ("one", "one", "two")]
+    assert [dispatch.running_beside(store, job) for job in claimed] == [2, 2, 1]

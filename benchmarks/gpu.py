@@ -1,0 +1,59 @@
+"""Check and time the engine on a GPU beside the CPU. Needs only the engine's own dependencies.
+
+PYTHONPATH=engine python -m benchmarks.gpu [ROWS ...]
+"""
+
+import sys
+import time
+
+import pyarrow as pa
+import torch
+
+from benchmarks import generated
+from unskew_engine.evaluation import EvaluationSet
+from unskew_engine.explain import explain
+from unskew_engine.fairness.question import Question
+from unskew_engine.models.families import make_model
+from unskew_engine.options import ExplainOptions, Recipe, TableSpec, WhatIf
+from unskew_engine.tables.typing import typed_table
+from unskew_engine.training import TrainingSet
+
+# Networks train in single precision, where the order of sums changes the path that they take.
+TOLERANCES = {"logistic": 0.002, "svm": 0.002, "mlp": 0.05}
+
+
+def run(tables, kind, device, **options):
+    start = time.perf_counter()
+    training = TrainingSet.of(tables[0], Recipe(**generated.RECIPE, kind=kind))
+    asked = ExplainOptions(privileged=generated.PRIVILEGED, **options)
+    model = make_model(training, torch.device(device))
+    result = explain(Question(model, EvaluationSet.of(tables[1], training, asked), asked), asked)
+    return time.perf_counter() - start, result
+
+
+def compare(rows, kind, device):
+    """Seconds on the CPU and on the device. Raises if the CPU gives its patterns other effects."""
+    frames = generated.mixed(rows).frames()
+    tables = [typed_table(pa.table(frame), TableSpec()) for frame in frames]
+    (theirs, on_cpu), (ours, found) = (run(tables, kind, each) for each in ("cpu", device))
+    patterns = [WhatIf(pattern=each.pattern) for each in found.explanations]
+    checked = run(tables, kind, "cpu", patterns=patterns)[1]
+    assert abs(found.gap - on_cpu.gap) <= TOLERANCES[kind] * abs(on_cpu.gap)
+    for each, again in zip(found.explanations, checked.explanations, strict=True):
+        assert abs(each.responsibility - again.responsibility) <= TOLERANCES[kind]
+    assert found.explanations[0].interestingness >= 0.9 * on_cpu.explanations[0].interestingness
+    return theirs, ours
+
+
+def main(sizes):
+    if not torch.cuda.is_available():
+        sys.exit("torch sees no GPU.")
+    print(torch.cuda.get_device_name(), f"beside {torch.get_num_threads()} CPU threads")
+    # Small runs check every family, and take the cost of compiling and of starting CUDA.
+    for rows, kind in [*((20_000, kind) for kind in TOLERANCES), *((n, "logistic") for n in sizes)]:
+        cpu, gpu = compare(rows, kind, "cuda")
+        print(f"{rows:,} rows, {kind}: CPU {cpu:.1f} s, GPU {gpu:.1f} s, {cpu / gpu:.1f} times")
+
+
+if __name__ == "__main__":
+    main([int(each) for each in sys.argv[1:]] or [1_000_000, 10_000_000])

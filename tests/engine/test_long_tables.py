@@ -1,0 +1,56 @@
+"""What only long tables use, tested on short ones by lowering the sizes at which it starts."""
+
+import pytest
+import torch
+
+from benchmarks import generated, gpu
+from tests.support import truth
+from tests.support.in_process import fit, run_explain, run_repair
+from unskew_engine.models import linear
+from unskew_engine.models.families import make_model
+from unskew_engine.numerics import curvature, matrix
+
+TRAIN, TEST = generated.Shape(15_000, 3, (3, 12)).frames()
+
+
+@pytest.fixture
+def as_if_long(monkeypatch):
+    monkeypatch.setattr(linear, "GUIDE_ROWS", 2000)
+    monkeypatch.setattr(linear, "TWIN_ROWS", 5000)
+    monkeypatch.setattr(curvature, "MOST_DIRECT_PAIRS", 0)
+    monkeypatch.setattr(curvature, "MOST_STORED_ROWS", 4000)
+    monkeypatch.setattr(matrix, "MOST_COPIED_ENTRIES", 1000)
+    monkeypatch.setattr(matrix, "ROWS_PER_CHUNK", 4096)
+
+
+def test_a_search_on_a_sample_reports_true_effects_within_the_limits(as_if_long):
+    model = fit(TRAIN)
+    assert model.twin
+    result = run_explain(model, TEST, holdout=0, k=3)
+    privileged = (TEST["group"] == "a").to_numpy()
+    for each in result.explanations:
+        rows = truth.rows_of(each.pattern, TRAIN)
+        assert each.rows == rows.sum()
+        assert 0.05 <= each.support <= 0.3
+        after = truth.parity_gap(truth.probabilities(TRAIN, TEST, ~rows), privileged)
+        assert each.responsibility == pytest.approx(1 - abs(after / result.gap), abs=1e-6)
+    best = truth.rows_of(result.explanations[0].pattern, TRAIN)
+    assert truth.jaccard(best, TRAIN.eval(generated.CAUSE)) >= 0.5
+    assert run_repair(model, TEST, target_gap=0.02)[0].target_reached
+
+
+@pytest.mark.parametrize("kind", ["logistic", "mlp"])
+def test_a_second_question_repeats_no_fit_on_another_worker(kind, as_if_long, monkeypatch):
+    model = fit(TRAIN, kind=kind, params={"steps": 20} if kind == "mlp" else {})
+    state = model.state
+    monkeypatch.setattr(linear.LinearModel, "_fit", None)
+    monkeypatch.setattr(linear.LinearModel, "_hessian", None)
+    restored = make_model(model.training, torch.device("cpu"), state)
+    asked = {"k": 1, "max_retrains": 4}
+    assert run_explain(restored, TEST, **asked) == run_explain(model, TEST, **asked)
+
+
+def test_the_gpu_check_runs_with_a_gpus_settings_on_any_device(monkeypatch):
+    for sizes in (matrix.DENSE_SHARE, matrix.MOST_DENSE_CELLS):
+        monkeypatch.setitem(sizes, "cpu", sizes["cuda"])
+    assert min(gpu.compare(3000, "logistic", "cuda" if torch.cuda.is_available() else "cpu")) > 0
