@@ -1,4 +1,6 @@
 import os
+from contextlib import ExitStack
+from functools import cache
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # Tests that call the engine in this process get the threading that its own process has.
@@ -31,19 +33,28 @@ def datasets():
     return public_data.DATASETS
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgres"])
-def deployment(request, tmp_path_factory):
-    """A real `unskew serve`, alone or with Postgres, Redis and a Celery worker."""
-    with Deployment(
-        tmp_path_factory.mktemp(request.param),
-        webhook_networks="127.0.0.1/32",
-        metrics_token="scraper",
-    ) as running:
-        if request.param == "postgres":
+@pytest.fixture(scope="session")
+def deployments(tmp_path_factory):
+    """Each kind is started when it is first needed, and stays for the session."""
+
+    @cache
+    def start(kind):
+        settings = {"webhook_networks": "127.0.0.1/32", "metrics_token": "scraper"}
+        running = stack.enter_context(Deployment(tmp_path_factory.mktemp(kind), **settings))
+        if kind == "postgres":
             running.use(postgres_database(), redis_server())
             running.start_worker()
         running.start_api()
-        yield running
+        return running
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def deployment(request, deployments):
+    """A real `unskew serve`, alone or with Postgres, Redis and a Celery worker."""
+    return deployments(request.param)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from tests.support import truth
 from tests.support.generated import people
 from tests.support.in_process import ask, fit, run_explain
 from unskew.conditions import as_predicates
-from unskew_engine.search import guide
+from unskew_engine.models import linear
 
 TRAIN, TEST = people(1500, 0, holes=0.08), people(1000, 1, holes=0.08)
 PRIVILEGED = (TEST["group"] == "a").to_numpy()
@@ -26,10 +26,11 @@ def responsibility(removed):
 
 @pytest.mark.parametrize(
     ("search", "guide_rows"),
-    [("auto", 60_000), ("auto", 600), ("lattice", 60_000), ("tree", 60_000)],
+    [("auto", 30_000), ("auto", 300), ("lattice", 30_000), ("tree", 30_000)],
 )
-def test_the_top_k_obeys_every_rule_of_its_definition(model, search, guide_rows, monkeypatch):
-    monkeypatch.setattr(guide, "MOST_GUIDE_ROWS", guide_rows)
+def test_the_top_k_obeys_every_rule_of_its_definition(search, guide_rows, monkeypatch):
+    monkeypatch.setattr(linear, "GUIDE_ROWS", guide_rows)
+    model = fit(TRAIN)
     limits = {"min_support": 0.04, "max_support": 0.2, "max_accuracy_drop": 0.005}
     result = run_explain(model, TEST, holdout=0, k=4, max_predicates=3, search=search, **limits)
     assert len(result.explanations) >= (1 if search == "tree" else 4)

@@ -8,6 +8,7 @@ from tests.support import truth
 from tests.support.generated import people
 from tests.support.in_process import ask, fit, table_of
 from unskew_engine.models.families import describe, make_model
+from unskew_engine.models.linear import remaining_weights
 from unskew_engine.numerics import curvature
 
 CONVENTIONS = [{}, {"C": 0.02}, {"C": 1e4}, {"weight_decay": 0.05}]
@@ -91,7 +92,7 @@ def test_each_estimator_equals_its_dense_formula(solver):
         "gradient_step": g * (g @ g) / (g @ hessian(~s) @ g),
         "newton": np.linalg.solve(hessian(~s), g),
     }
-    removed = torch.tensor(model.training.remaining_weights(~s[None]))
+    removed = remaining_weights(model.training, s[None], model.device)
     for estimator, step in steps.items():
         scores = model.view(table_of(test)).estimate(removed, estimator).numpy()[:, 0]
         assert scores == pytest.approx(test_x @ (theta + step), abs=1e-4), estimator
