@@ -8,60 +8,14 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from unskew.shared_options import file_options, gap_options, taking
+
 EXIT_CODES = {"fail": 10, "insufficient_evidence": 11}
 
-Train = Annotated[
-    Path,
-    Argument(exists=True, dir_okay=False, help="Training data: CSV, xlsx, Parquet or JSON Lines."),
-]
-Test = Annotated[
-    Path | None,
-    Option(exists=True, dir_okay=False, help="Evaluation data. By default 30% of TRAIN."),
-]
-Label = Annotated[str, Option(help="The column that the model predicts.")]
-Favorable = Annotated[list[str], Option(help="The good outcome. Repeat for several values.")]
-Privileged = Annotated[list[str], Option(help="Such as 'sex=Male'. Repeat to require several.")]
-Protected = Annotated[list[str] | None, Option(help="By default everyone else.")]
-Spec = Annotated[str, Option(help="How to read the files, as JSON.", metavar="JSON")]
-ModelFile = Annotated[
-    Path | None,
-    Option(exists=True, help="Your own model: skops, XGBoost, LightGBM, safetensors or MLflow."),
-]
-Kind = Annotated[
-    str | None, Option(help="logistic (default), svm, mlp, gradient_boosting or random_forest.")
-]
-Params = Annotated[str, Option(help='Such as {"C": 0.1} or {"hidden": [10]}.', metavar="JSON")]
-Features = Annotated[list[str] | None, Option("--feature", help="Repeat. By default all columns.")]
-WeightColumn = Annotated[str | None, Option(help="A column of sample weights.")]
-Threshold = Annotated[float | None, Option(help="The decision threshold. By default 0.5.")]
-Metric = Annotated[str | None, Option(help="By default statistical_parity.")]
-Basis = Annotated[str | None, Option(help="decision (default) or probability.")]
-Holdout = Annotated[float | None, Option(help="Share of rows that check effects. By default 0.5.")]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Report = Annotated[
-    Path | None, Option(dir_okay=False, help="Also write the report here: HTML, or .csv.")
-]
 
-
+@taking(gap_options, file_options)
 def explain(
     context: typer.Context,
-    train: Train,
-    label: Label,
-    favorable: Favorable,
-    privileged: Privileged,
-    test: Test = None,
-    protected: Protected = None,
-    spec: Spec = "{}",
-    model: ModelFile = None,
-    kind: Kind = None,
-    params: Params = "{}",
-    features: Features = None,
-    weight_column: WeightColumn = None,
-    threshold: Threshold = None,
-    metric: Metric = None,
-    basis: Basis = None,
-    holdout: Holdout = None,
-    seed: int = 0,
     k: Annotated[int | None, Option("-k", "--k", help="How many patterns. By default 5.")] = None,
     max_predicates: Annotated[int | None, Option(help="By default 4.")] = None,
     min_support: Annotated[float | None, Option(help="By default 0.05.")] = None,
@@ -82,8 +36,6 @@ def explain(
         bool, Option("--updates", help="Also find each pattern's best change.")
     ] = False,
     mutable: Annotated[list[str] | None, Option(help="A column that may change. Repeat.")] = None,
-    report: Report = None,
-    as_json: AsJson = False,
 ) -> None:
     """Fit a model and find the training rows behind its gap.
 
@@ -92,35 +44,18 @@ def explain(
     _run_job("explain", context.params)
 
 
+@taking(gap_options, file_options)
 def suspects(
     context: typer.Context,
-    train: Train,
-    label: Label,
-    favorable: Favorable,
-    privileged: Privileged,
-    test: Test = None,
-    protected: Protected = None,
-    spec: Spec = "{}",
-    model: ModelFile = None,
-    kind: Kind = None,
-    params: Params = "{}",
-    features: Features = None,
-    weight_column: WeightColumn = None,
-    threshold: Threshold = None,
-    metric: Metric = None,
-    basis: Basis = None,
-    holdout: Holdout = None,
-    seed: int = 0,
     k: Annotated[int | None, Option("-k", "--k", help="How many to report. By default 6.")] = None,
     method: Annotated[str | None, Option(help="kmeans (default) or gaussian_mixture.")] = None,
     clusters: Annotated[int | None, Option(help="How many clusters to form.")] = None,
-    report: Report = None,
-    as_json: AsJson = False,
 ) -> None:
     """Fit a model and find clusters of training rows that look poisoned."""
     _run_job("suspects", context.params)
 
 
+@taking(file_options)
 def audit(
     context: typer.Context,
     train: Annotated[
@@ -140,20 +75,12 @@ def audit(
             "--reference", "--privileged", help="Such as 'sex=Male'. By default the best-treated."
         ),
     ] = None,
-    test: Test = None,
     label: Annotated[str | None, Option(help="The column of true outcomes.")] = None,
     favorable: Annotated[list[str] | None, Option(help="The good outcome. Repeat.")] = None,
     decision_column: Annotated[str | None, Option(help="Audit logged decisions.")] = None,
     model_id: Annotated[
         str | None, Option(help="A registered model, such as loans@latest.")
     ] = None,
-    spec: Spec = "{}",
-    model: ModelFile = None,
-    kind: Kind = None,
-    params: Params = "{}",
-    features: Features = None,
-    weight_column: WeightColumn = None,
-    threshold: Threshold = None,
     limits: Annotated[str, Option(help='By default {"impact_ratio": 0.8}.', metavar="JSON")] = "{}",
     window: Annotated[
         str, Option(help='Such as {"column": "day", "last": "30d"}.', metavar="JSON")
@@ -162,9 +89,6 @@ def audit(
     min_group_rows: Annotated[int | None, Option(help="By default 30.")] = None,
     intersections: bool = True,
     explain: Annotated[bool, Option(help="Explain the worst gap of a model that fails.")] = True,
-    seed: int = 0,
-    report: Report = None,
-    as_json: AsJson = False,
 ) -> None:
     """Compare groups. Exits with 0 for pass, 10 for fail and 11 for insufficient evidence."""
     from unskew.conditions import as_audited_groups
@@ -172,13 +96,9 @@ def audit(
     _run_job("audit", context.params | as_audited_groups(sensitive or [], reference or []))
 
 
+@taking(gap_options, file_options)
 def repair(
     context: typer.Context,
-    train: Train,
-    label: Label,
-    favorable: Favorable,
-    privileged: Privileged,
-    test: Test = None,
     target_gap: Annotated[float | None, Option(help="By default 0.05.")] = None,
     max_accuracy_drop: Annotated[float | None, Option(help="By default 0.02.")] = None,
     actions: Annotated[
@@ -197,20 +117,6 @@ def repair(
     plan: Annotated[
         Path | None, Option(dir_okay=False, help="Write the plan here, as JSON.")
     ] = None,
-    protected: Protected = None,
-    spec: Spec = "{}",
-    model: ModelFile = None,
-    kind: Kind = None,
-    params: Params = "{}",
-    features: Features = None,
-    weight_column: WeightColumn = None,
-    threshold: Threshold = None,
-    metric: Metric = None,
-    basis: Basis = None,
-    holdout: Holdout = None,
-    seed: int = 0,
-    report: Report = None,
-    as_json: AsJson = False,
 ) -> None:
     """Find a few steps on the training data that bring the gap down to a target."""
     _run_job("repair", context.params)

@@ -9,6 +9,7 @@ from unskew_engine.options import Device, ExplainOptions, GapOptions, ImportReci
 from unskew_engine.repair.options import RepairOptions
 from unskew_engine.repair.plans import check_repair_options
 from unskew_engine.results import TableProfile
+from unskew_engine.tables.column_types import with_missing
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.values import key_of
 from unskew_engine.training import TrainingSet
@@ -47,7 +48,7 @@ def check_question(
         check_explain_options(training, options)
     if training and isinstance(options, RepairOptions):
         check_repair_options(training, options)
-    if training and (table := _load_if_small(store, evaluation)):
+    if training and (table := _load_if_small(store, evaluation, like=train)):
         EvaluationSet.of(table, training, options)
 
 
@@ -55,7 +56,7 @@ def check_audit(
     store: Store, train: Dataset | None, model: Model | None, data: Dataset, options: AuditOptions
 ) -> None:
     _check_names(data, "sensitive", [each.column for each in options.sensitive])
-    if not (table := _load_if_small(store, data)):
+    if not (table := _load_if_small(store, data, like=train)):
         return
     partitions(table, options)
     scope = scope_of(table, options, now(), data.created_at)
@@ -85,9 +86,9 @@ def _check_names(dataset: Dataset, field: str, wanted: list[str]) -> None:
             raise InputError(f"There is no column {quoted(name)}. {suggestion(name, names)}", field)
 
 
-def _load_if_small(store: Store, dataset: Dataset) -> Table | None:
+def _load_if_small(store: Store, dataset: Dataset, like: Dataset | None = None) -> Table | None:
     profile = dataset.profile
     if profile and profile["rows"] * len(profile["columns"]) <= MOST_CELLS_CHECKED:
         with store.blobs.reading("tables", dataset.id) as path:
-            return Table.load(path)
+            return with_missing(Table.load(path), like.spec.get("missing", []) if like else [])
     return None

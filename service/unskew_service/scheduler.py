@@ -1,5 +1,6 @@
 """Start the jobs of schedules that are due. Every API process does this, and one of them wins."""
 
+import logging
 from datetime import datetime
 
 from pydantic import TypeAdapter
@@ -26,17 +27,25 @@ def fire_due_schedules(store: Store) -> None:
         active = select(Schedule).filter_by(state="active")
         due = session.scalars(active.where(Schedule.next_due_at <= now)).all()
     for schedule in due:
-        run = Run(store, schedule)
-        run.require_room(store)
-        # Counting on from now collapses all missed times into this run.
-        following = next_due(schedule.cron, schedule.timezone, now)
-        unclaimed = update(Schedule).filter_by(
-            id=schedule.id, state="active", next_due_at=schedule.next_due_at
-        )
-        with store.transaction() as session:
-            if session.scalar(unclaimed.values(next_due_at=following).returning(Schedule.id)):
-                run.add(session, schedule.next_due_at)
-        announce_ready(store)
+        try:
+            _fire(store, schedule, now)
+        except Exception:
+            # It stays due, and must not hold up the others.
+            logging.exception("Schedule %s could not start its run", schedule.id)
+
+
+def _fire(store: Store, schedule: Schedule, now: datetime) -> None:
+    run = Run(store, schedule)
+    run.require_room(store)
+    # Counting on from now collapses all missed times into this run.
+    following = next_due(schedule.cron, schedule.timezone, now)
+    unclaimed = update(Schedule).filter_by(
+        id=schedule.id, state="active", next_due_at=schedule.next_due_at
+    )
+    with store.transaction() as session:
+        if session.scalar(unclaimed.values(next_due_at=following).returning(Schedule.id)):
+            run.add(session, schedule.next_due_at)
+    announce_ready(store)
 
 
 class Run:

@@ -20,7 +20,7 @@ from unskew_service.access import MOST_JSON_BYTES, Caller, taking_turns
 from unskew_service.schemas import Name
 
 Spec = TypeVar("Spec", bound=BaseModel)
-BYTES_PER_WRITE = 4 << 20
+BYTES_PER_WRITE = 1 << 20
 
 
 class Fields(Options):
@@ -51,12 +51,12 @@ async def _receive(caller: Caller, request: Request) -> AsyncIterator[Received]:
     async with contextmanager_in_threadpool(caller.store.blobs.scratch()) as scratch:
         with (path := scratch / "upload").open("wb") as file:
             form = _Form(options[b"boundary"], file)
-            pending = bytearray()
+            pending: list[bytes] = []
             async for chunk in request.stream():
-                pending += chunk
-                if len(pending) >= BYTES_PER_WRITE:
+                pending.append(chunk)
+                if sum(map(len, pending)) >= BYTES_PER_WRITE:
                     await run_in_threadpool(form.feed, pending)
-                    pending = bytearray()
+                    pending = []
             await run_in_threadpool(form.feed, pending)
         async with taking_turns(request, "uploads"):
             yield form.received(path)
@@ -92,9 +92,10 @@ class _Form:
         }
         self._parser = MultipartParser(boundary, callbacks)
 
-    def feed(self, data: bytearray) -> None:
+    def feed(self, chunks: list[bytes]) -> None:
         try:
-            self._parser.write(bytes(data))
+            for chunk in chunks:
+                self._parser.write(chunk)
         except FormParserError as error:
             raise HTTPException(400, "The multipart body is malformed.") from error
 

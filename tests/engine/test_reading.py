@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.support.in_process import read, table_of
 from unskew_engine.errors import InputError
 from unskew_engine.options import Predicate
+from unskew_engine.tables import delimited, long_files
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.writing import csv_chunks
@@ -221,3 +222,18 @@ def test_a_damaged_file_of_any_format_gives_a_table_or_a_message(sample, where, 
         assert read(sample[:at] + patch + sample[at + cut :]).to_arrow().num_rows > 0
     except InputError as error:
         assert error.message.endswith(".")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("word", ["plain", '"a, b"', '"two\nlines"'])
+def test_reading_in_pieces_changes_nothing(word, ending, monkeypatch):
+    rows = (
+        f"{n / 7 if n % 9 else 'NA'},{n % 3},{word},w{n}\n" + ",,,\n" * (n == 50)
+        for n in range(300)
+    )
+    text = ("Title\n\nx,code,word,id\n" + "".join(rows)).replace("\n", ending)
+    whole = cells(read(text))
+    monkeypatch.setattr(delimited, "LONG_FILE_LINES", 0)
+    monkeypatch.setattr(long_files, "PIECE_BYTES", 500)
+    assert cells(read(text)) == whole
+    assert len(whole["x"]) == 300

@@ -109,7 +109,7 @@ def test_a_worker_with_its_own_disk_uses_s3_takes_gpu_jobs_and_drains(tmp_path, 
         assert len(api.client.influence(result)) == 600
         on_gpu = finished(api, api.post("/v1/jobs", json=request | {"device": "cuda"}).json())
         assert on_gpu["result"] or "has no GPU" in on_gpu["error"]["detail"]
-        eventually(lambda: not [path for path in tmp_path.glob("**/blobs/*/*")])
+        eventually(lambda: not list(tmp_path.glob("**/blobs/*/*")))
 
         dataset = api.client.dataset(request["eval_dataset_id"])
         api.client.delete(dataset)

@@ -60,8 +60,9 @@ class Assignment:
     def storing(self, result: Document) -> Iterator[Callable[[Session], None]]:
         """Completes the result and stores the job's files. Gives what adds their records."""
         job, scratch, model = self._job, self.task.scratch, self.task.model
-        if "provenance" in result:
-            result["provenance"] |= self._provenance
+        for part in (result, result.get("explanation") or {}):
+            if "provenance" in part:
+                part["provenance"] |= self._provenance
         repaired = self._repaired() if job.kind == "repair" and result["steps"] else None
         if repaired:
             result["repaired_dataset_id"] = repaired.id

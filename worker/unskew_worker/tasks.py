@@ -152,7 +152,7 @@ def _options(task: Task, kind: type[Options]) -> Options:
 def _evaluation(task: Task) -> Table:
     assert task.data
     words = task.model.table_spec.missing if task.model else []
-    return Table(with_missing(column, words) for column in Table.load(task.data))
+    return with_missing(Table.load(task.data), words)
 
 
 def _question(task: Task, table: Table, options: GapOptions) -> Question:

@@ -12,7 +12,7 @@ from unskew_engine.tables.cells import Cells, Place
 from unskew_engine.tables.dates import date_column
 from unskew_engine.tables.numbers import MISSING_KEYS, Reading, has_codes
 from unskew_engine.tables.predicates import is_in
-from unskew_engine.tables.table import MISSING, Column
+from unskew_engine.tables.table import MISSING, Column, Table
 from unskew_engine.tables.values import as_number
 
 MOST_CATEGORIES = 20_000
@@ -64,8 +64,12 @@ def with_type_of(column: Column, model: Column) -> Column:
     return dates or typed_column(cells, "numeric", None)
 
 
-def with_missing(column: Column, words: list[str]) -> Column:
-    """The column as it would be read with these words in `spec.missing`."""
+def with_missing(table: Table, words: list[str]) -> Table:
+    """The table as it would be read with these words in `spec.missing`."""
+    return Table(_with_missing(column, words) for column in table)
+
+
+def _with_missing(column: Column, words: list[str]) -> Column:
     usable = [w for w in words if as_number(w) is not None] if column.is_numeric else words
     if not usable or column.type == "date":
         return column

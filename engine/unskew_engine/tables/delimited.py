@@ -3,10 +3,8 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,9 +12,9 @@ import pyarrow.csv
 
 from unskew_engine.errors import InputError
 from unskew_engine.options import TableSpec
-from unskew_engine.tables.cells import Cells
 from unskew_engine.tables.limits import check_shape
-from unskew_engine.tables.numbers import MISSING_KEYS, has_codes
+from unskew_engine.tables.long_files import read_in_pieces
+from unskew_engine.tables.numbers import MISSING_KEYS
 from unskew_engine.tables.text_files import TextFile
 from unskew_engine.tables.values import key_of
 
@@ -54,11 +52,15 @@ class DelimitedFile:
 
     def cells(self) -> pa.Table:
         """As text, except that a long file's measurements are parsed on the way."""
-        source, as_text = self._source, [pa.string()] * len(self._names)
+        source, spec, cells = self._source, self._spec, None
+        if source.lines > LONG_FILE_LINES and source.is_utf8 and not spec.missing:
+            declared = set(map(key_of, spec.types))
+            is_free = [key_of(name) not in declared for name in self._names]
+            cells = read_in_pieces(source, self._lines_before_data, is_free, self._parse)
         try:
-            cells = self._guided_by_its_start() if source.lines > LONG_FILE_LINES else None
             if cells is None:
-                cells = self._reader(pyarrow.csv.read_csv, as_text)
+                as_text = [pa.string()] * len(self._names)
+                cells = self._parse(pa.OSFile(str(source.path)), as_text, self._lines_before_data)
         except pa.ArrowInvalid as error:
             self._check_every_line()
             raise InputError("A row is longer than 4 MB.") from error
@@ -68,30 +70,14 @@ class DelimitedFile:
             self._check_every_line()
         return cells.rename_columns(self._names)
 
-    def _guided_by_its_start(self) -> pa.Table | None:
-        """Holding every cell as text takes twice the time. None if the start misled."""
-        if self._spec.missing:
-            return None
-        with self._reader(pyarrow.csv.open_csv, [pa.string()] * len(self._names)) as batches:
-            start = next(iter(batches), None)
-        if start is None:
-            return None
-        declared = set(map(key_of, self._spec.types))
-        types = [
-            _leanest_type(column, may_be_numbers=key_of(name) not in declared)
-            for name, column in zip(self._names, start.columns, strict=True)
-        ]
-        with suppress(pa.ArrowInvalid):
-            return self._reader(pyarrow.csv.read_csv, types)
-        return None
-
-    def _reader(self, read: Callable[..., Any], types: list[pa.DataType]) -> Any:
+    def _parse(self, text: pa.NativeFile, types: list[pa.DataType], skipped: int = 0) -> pa.Table:
         source, positions = self._source, list(map(str, range(len(types))))
-        return read(
-            pa.OSFile(str(source.path)),
+        return pyarrow.csv.read_csv(
+            text,
             pyarrow.csv.ReadOptions(
                 column_names=positions,
-                skip_rows=self._lines_before_data,
+                skip_rows=skipped,
+                use_threads=not isinstance(text, pa.BufferReader),
                 block_size=1 << 22,
                 encoding="utf8" if source.is_utf8 else source.encoding,
             ),
@@ -168,15 +154,6 @@ def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
 def _regularity(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
     width = _usual_width(rows)
     return sum(len(cells) == width > 1 for _, cells in rows), width
-
-
-def _leanest_type(start: pa.Array, *, may_be_numbers: bool) -> pa.DataType:
-    """Whole numbers stay text, since a leading zero further down would make them codes."""
-    glimpse = Cells.of("", start[:2000], [])
-    if may_be_numbers and glimpse.proven_mark == "." and not has_codes(glimpse.spellings):
-        return pa.float64()
-    repeats = len(glimpse.spellings) < len(glimpse.codes) / 4
-    return pa.dictionary(pa.int32(), pa.string()) if repeats else pa.string()
 
 
 def _spans_lines(cells: pa.ChunkedArray) -> bool:

@@ -126,7 +126,7 @@ class Column:
             times = ticks.cast(pa.int64()).cast(pa.timestamp("ms"))
             return times.cast(pa.date32()) if self.is_whole else times
         if self.is_numeric:
-            numbers = pa.array(self.values, from_pandas=True)
+            numbers = pa.array(self.values, from_pandas=bool(self.missing.any()))
             return numbers.cast(pa.int64()) if self.is_whole else numbers
         codes = pa.array(self.values, pa.int32(), mask=self.missing)
         coded = pa.DictionaryArray.from_arrays(codes, self.categories)

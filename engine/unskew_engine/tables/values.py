@@ -12,7 +12,7 @@ WHOLE_WITH_ZEROS = re.compile(r"(-?\d+)\.0+")
 
 def key_of(value: Value) -> str:
     """Equal for spellings of the same value."""
-    key = " ".join(unicodedata.normalize("NFC", str(value)).lower().split())
+    key = " ".join(unicodedata.normalize("NFKC", str(value)).lower().split())
     whole = WHOLE_WITH_ZEROS.fullmatch(key)
     return whole[1] if whole else key
 
