@@ -19,6 +19,8 @@ INHERITED_PREFIXES = (
 )
 # The engine brings its own threads. Idle library threads that spin would take cores from them.
 TUNING = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
+# By default glibc hands each batch's memory back to the system, and faults it in for the next.
+TUNING |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 STOP_SECONDS = 0.7
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

@@ -93,7 +93,7 @@ class Matrix:
     def __matmul__(self, vectors: Tensor) -> Tensor:
         if self._is_dense:
             return self._values[vectors.dtype] @ vectors
-        if vectors.dtype == torch.float32 and vectors.shape[1] >= 4:
+        if vectors.dtype == torch.float32 and vectors.shape[1] >= 2:
             # The same product. For such batches this kernel is at least twice as fast.
             return torch.nn.functional.embedding_bag(
                 self._indices,

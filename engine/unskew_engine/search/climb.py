@@ -48,7 +48,8 @@ class Climber:
         if abs(pool.estimate[winner] / pool.interestingness[winner] - 1) > TRUSTED_ERROR:
             winner = self._climb_by_retraining(winner)
         self._taken.append(winner)
-        self._is_clear &= ~pool.overlaps(pool.sets[: len(self._is_clear)], winner)
+        clear = np.flatnonzero(self._is_clear)
+        self._is_clear[clear] = ~pool.overlaps(pool.sets[clear], pool.sizes[clear], winner)
         self._is_clear[winner : winner + 1] = False
         return True
 
@@ -85,14 +86,14 @@ class Climber:
         small = np.concatenate([shortened(space, pattern), moved(space, pattern)])
         patterns = np.concatenate([small, added_or_swapped(pattern, self._conditions)])
         sets = pool.guide.rows.of(patterns)
-        allowed = np.flatnonzero(pool.in_support_range(count_rows(sets)))
+        allowed = np.flatnonzero(pool.in_support_range(sizes := count_rows(sets)))
         for taken in self._taken:
-            allowed = allowed[~pool.overlaps(sets[allowed], taken)]
+            allowed = allowed[~pool.overlaps(sets[allowed], sizes[allowed], taken)]
         closeness = similarity(sets[allowed], pool.sets[candidate])
         large = allowed[(allowed >= len(small)) & (closeness >= CLOSEST_EDIT)]
         if len(large) > MOST_LARGE_EDITS:
             shares = 1 - np.abs(1 + pool.guide.first_order_effects(patterns[large]))
-            large = large[np.argsort(-shares / count_rows(sets[large]))[:MOST_LARGE_EDITS]]
+            large = large[np.argsort(-shares / sizes[large])[:MOST_LARGE_EDITS]]
         edits = pool.add(patterns[np.append(allowed[allowed < len(small)], large)])
         return np.unique(edits[pool.keeps_accuracy[edits]])
 
@@ -101,6 +102,6 @@ class Climber:
         new_sets = pool.sets[len(self._is_clear) :]
         is_clear = np.ones(len(new_sets), dtype=bool)
         for taken in self._taken:
-            is_clear &= ~pool.overlaps(new_sets, taken)
+            is_clear &= ~pool.overlaps(new_sets, pool.sizes[len(self._is_clear) :], taken)
         self._is_clear = np.append(self._is_clear, is_clear)
         return pool.best(self._is_clear & pool.keeps_accuracy)

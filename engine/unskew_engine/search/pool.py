@@ -28,7 +28,7 @@ class Pool:
         self.accuracy_drop: Floats = np.zeros(0)
         self.retrained: Mask = np.zeros(0, dtype=bool)
         self._signatures: Bits = np.zeros(0, dtype=np.uint64)
-        self._sets: Bits = np.zeros((1024, -(-guide.rows.rows // 64)), dtype=np.uint64)
+        self._sets: Bits = np.zeros((4096, -(-guide.rows.rows // 64)), dtype=np.uint64)
         self._multipliers = np.random.default_rng(0).bit_generator.random_raw(self._sets.shape[1])
 
     def __len__(self) -> int:
@@ -81,10 +81,10 @@ class Pool:
         )
         return found[np.lexsort((lengths(self.patterns[found]), -self.interestingness[found]))]
 
-    def overlaps(self, sets: Bits, taken: int) -> Mask:
+    def overlaps(self, sets: Bits, sizes: Ints, taken: int) -> Mask:
         """Whether too many of each set's rows lie inside a candidate."""
         inside = count_rows(sets & self.sets[taken])
-        too_many: Mask = inside > self.options.max_overlap * count_rows(sets) + 1e-9
+        too_many: Mask = inside > self.options.max_overlap * sizes + 1e-9
         return too_many
 
     def _signatures_of(self, sets: Bits) -> Bits:

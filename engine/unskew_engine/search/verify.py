@@ -75,7 +75,7 @@ class Verifier:
         runners_up: list[int] = []
         while len(ranked) and len(chosen) < k:
             first, ranked = int(ranked[0]), ranked[1:]
-            dropped = pool.overlaps(pool.sets[ranked], first)
+            dropped = pool.overlaps(pool.sets[ranked], pool.sizes[ranked], first)
             if keeps_accuracy[first]:
                 chosen.append(first)
                 runners_up += ranked[keeps_accuracy[ranked] & ~pool.retrained[ranked]][:2].tolist()
