@@ -3389,6 +3389,13 @@ components:
           - type: 'null'
           title: Derived From
           description: The id of the dataset that a repair made this one from.
+        weight_column:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Weight Column
+          description: The repair's weights. Models of this dataset use them, unless they name others
+            or null.
         rows:
           anyOf:
           - type: integer

@@ -94,15 +94,15 @@ def row_for(files, through, family, name):
     return row
 
 
-def main():
+def main(families):
     with TemporaryDirectory() as folder:
         files = [write_files(Path(folder), rows) for rows in SIZES]
         others = {"client": through_client, "command": through_command}
-        rows = [row_for(files, through_http, family, "HTTP") for family in FAMILIES]
+        rows = [row_for(files, through_http, family, "HTTP") for family in families]
         rows += [row_for(files, way, FAMILIES[0], name) for name, way in others.items()]
         rows += [row_for(files, way, IMPORTED, name) for name, way in others.items()]
     print(markdown_table(["Model", "Through", *(f"`{kind}`" for kind in KINDS), "Peak GB"], rows))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or FAMILIES)

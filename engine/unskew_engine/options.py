@@ -28,8 +28,9 @@ Basis = Literal["decision", "probability"]
 Estimator = Literal["auto", "first_order", "second_order", "gradient_step", "newton"]
 Device = Literal["auto", "cpu", "cuda"]
 Operator = Literal["=", "!=", "<", "<=", ">", ">=", "in", "missing", "present"]
+LONGEST_TEXT = 1000
 # Postgres cannot store a NUL character in text.
-Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
+Text = Annotated[str, Field(max_length=LONGEST_TEXT, pattern=r"^[^\x00]*$")]
 Scalar = bool | int | float | Text
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 LayerSize = Annotated[int, Field(ge=1, le=4096)]

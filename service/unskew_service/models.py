@@ -100,13 +100,17 @@ def delete_model(caller: Caller, id: str) -> None:
 
 
 def _new(train: Dataset, name: str, request: schemas.ModelRequest | schemas.ImportRequest) -> Model:
+    recipe = request.model_dump(mode="json", exclude=set(schemas.ModelOrigin.model_fields))
+    # Left to be a feature, a repair's weights would give the label away.
+    if "weight_column" not in request.model_fields_set:
+        recipe["weight_column"] = (train.profile or {}).get("weight_column")
     return Model(
         id=new_id("model"),
         project=train.project,
         name=name,
         state="pending",
         train_dataset_id=train.id,
-        recipe=request.model_dump(mode="json", exclude=set(schemas.ModelOrigin.model_fields)),
+        recipe=recipe,
     )
 
 

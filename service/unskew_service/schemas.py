@@ -101,6 +101,8 @@ class Dataset(Resource):
     spec: TableSpec
     derived_from: str | None = None
     """The id of the dataset that a repair made this one from."""
+    weight_column: str | None = None
+    """The repair's weights. Models of this dataset use them, unless they name others or null."""
     rows: int | None = None
     columns: list[ColumnProfile] = []
     detected: Detected | None = None

@@ -150,6 +150,7 @@ def _change(session: Session, which: ColumnElement[bool], values: dict[str, Any]
 def _requeue(store: Store, which: ColumnElement[bool], values: dict[str, Any]) -> None:
     with store.transaction() as session:
         _change(session, which, values | {"state": "queued", "stage": None})
+    # Also when nothing changed: the sweep relies on this to replace lost messages.
     dispatch.announce_ready(store)
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from tests.support import truth
 from tests.support.generated import people
 from tests.support.in_process import ask, fit, table_of
+from unskew_engine.models.base import remaining_weights
 from unskew_engine.models.families import describe, make_model
-from unskew_engine.models.linear import remaining_weights
 from unskew_engine.numerics import curvature
 
 CONVENTIONS = [{}, {"C": 0.02}, {"C": 1e4}, {"weight_decay": 0.05}]

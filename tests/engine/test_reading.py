@@ -237,3 +237,8 @@ def test_reading_in_pieces_changes_nothing(word, ending, monkeypatch):
     monkeypatch.setattr(long_files, "PIECE_BYTES", 500)
     assert cells(read(text)) == whole
     assert len(whole["x"]) == 300
+
+
+@pytest.mark.parametrize("odd", ["a\0b", "a" * 1001], ids=["NUL", "long"])
+def test_a_value_that_no_pattern_could_name_makes_its_column_text(odd):
+    assert table_of(pd.DataFrame({"word": [odd, "b"] * 5, "n": 1}))["word"].type == "text"

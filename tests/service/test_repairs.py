@@ -23,7 +23,8 @@ def test_the_repaired_data_is_a_new_dataset_that_the_plan_reproduces(api):
     downloaded = pd.read_csv(io.StringIO(content), float_precision="round_trip")
     pd.testing.assert_frame_equal(applied, downloaded, check_dtype=False, check_exact=True)
 
-    again = client.create_model(repaired, "y", 1, weight_column=result.weight_column)
+    again = client.create_model(repaired, "y", 1)
+    assert again.weight_column == result.weight_column == "sample_weight"
     gap = client.explain(again, TEST, "group=a", patterns=["age>60"]).gap
     assert result.gap_after_interval[0] <= gap <= result.gap_after_interval[1]
     assert "Gap against accuracy" in client.report(result)

@@ -47,10 +47,8 @@ class Assignment:
         if job.kind != "fit":
             evaluation = self._input(Dataset, job.request["eval_dataset_id"], "eval_dataset_id")
             self.task.data = store.blobs.fetch("tables", evaluation.id, scratch)
-            self.task.submitted_at, self.task.data_uploaded_at = (
-                job.created_at,
-                evaluation.created_at,
-            )
+            self.task.submitted_at = job.created_at
+            self.task.data_uploaded_at = evaluation.created_at
             self._provenance |= {"eval_dataset": _origin(evaluation), "options": job.request}
             self._provenance["seed"] = job.request["seed"]
         if job.schedule_id:
@@ -63,15 +61,12 @@ class Assignment:
         for part in (result, result.get("explanation") or {}):
             if "provenance" in part:
                 part["provenance"] |= self._provenance
-        repaired = self._repaired() if job.kind == "repair" and result["steps"] else None
-        if repaired:
-            result["repaired_dataset_id"] = repaired.id
+        repaired, table_id = None, job.request.get("dataset_id", "")
+        if job.kind == "repair" and result["steps"]:
+            repaired = self._repaired(result["weight_column"])
+            result["repaired_dataset_id"] = table_id = repaired.id
         candidates: list[NewBlob] = [
-            (
-                scratch / TABLE_FILE,
-                "tables",
-                repaired.id if repaired else job.request.get("dataset_id", ""),
-            ),
+            (scratch / TABLE_FILE, "tables", table_id),
             (scratch / INFLUENCE_FILE, "influence", job.id),
             (scratch / STATE_FILE, "caches", model.cache_key if model else ""),
         ]
@@ -132,10 +127,11 @@ class Assignment:
             raise InputError(f"{resource_id} is not usable: {resource.error['detail']}", field)
         return resource
 
-    def _repaired(self) -> Dataset:
+    def _repaired(self, weight_column: str | None) -> Dataset:
         path = self.task.scratch / TABLE_FILE
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        profile = json.loads((self.task.scratch / PROFILE_FILE).read_text())
         return Dataset(
             id=new_id("ds"),
             project=self._job.project,
@@ -144,7 +140,7 @@ class Assignment:
             job_id=self._job.id,
             spec={},
             sha256=sha256,
-            profile=json.loads((self.task.scratch / PROFILE_FILE).read_text()),
+            profile=profile | {"weight_column": weight_column},
             derived_from=self._train.id,
         )
 

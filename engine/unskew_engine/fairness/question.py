@@ -22,8 +22,7 @@ from unskew_engine.fairness.metrics import (
     rate_gaps,
     responsibility,
 )
-from unskew_engine.models.base import Model
-from unskew_engine.models.linear import remaining_weights
+from unskew_engine.models.base import Model, remaining_weights
 from unskew_engine.options import Estimator, GapOptions
 from unskew_engine.results import Effect, GroupRates, Interval, Measured
 

@@ -114,3 +114,17 @@ def nest(name: str, state: State) -> dict[str, NDArray[Any]]:
 def nested(name: str, state: State | None) -> State:
     keys = (key for key in state or {} if key.startswith(f"{name}."))
     return {key.removeprefix(f"{name}."): state[key] for key in keys if state}
+
+
+def remaining_weights(
+    training: TrainingSet, factors: Floats | Mask, device: torch.device
+) -> Tensor:
+    """For each row of `factors`, a column of the distinct rows' weights. It travels as a batch."""
+    weights = (
+        torch.as_tensor(factors, device=device).T
+        * torch.tensor(training.weights, device=device)[:, None]
+    )
+    if (distinct := training.distinct.table.rows) == training.table.rows:
+        return weights.contiguous()
+    index = torch.as_tensor(training.distinct.index, device=device)
+    return weights.new_zeros(len(factors), distinct).index_add_(1, index, weights.T).T.contiguous()

@@ -17,6 +17,8 @@ from unskew_engine.training import TrainingSet
 # Rarer categories than these share one code, or one indicator.
 MOST_BOOSTED_CATEGORIES = 250
 MOST_FOREST_CATEGORIES = 64
+# More rows for each tree add little to a forest, and an explanation fits some fifty forests.
+MOST_ROWS_PER_TREE = 10_000
 
 
 def tree_ensemble(
@@ -44,7 +46,9 @@ def tree_ensemble(
             handle_unknown="ignore", max_categories=MOST_FOREST_CATEGORIES, sparse_output=False
         )
         classifier = RandomForestClassifier(
-            params.n_estimators or 100, min_samples_leaf=params.min_samples_leaf or 5
+            params.n_estimators or 100,
+            min_samples_leaf=params.min_samples_leaf or 5,
+            max_samples=min(training.table.rows, MOST_ROWS_PER_TREE),
         )
     classifier.set_params(max_depth=params.max_depth, random_state=params.seed or 0)
     imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.errors import InputError
-from unskew_engine.models.base import State, nest, nested
+from unskew_engine.models.base import State, nest, nested, remaining_weights
 from unskew_engine.models.conventions import Convention, LinearPenalties
 from unskew_engine.models.encoding import INTERCEPT, Encoder
 from unskew_engine.models.estimators import EstimatingView, Expansion
@@ -178,20 +178,6 @@ class LinearView(EstimatingView):
 
     def placebos(self) -> None:
         return None
-
-
-def remaining_weights(
-    training: TrainingSet, factors: Floats | Mask, device: torch.device
-) -> Tensor:
-    """For each row of `factors`, a column of the distinct rows' weights. It travels as a batch."""
-    weights = (
-        torch.as_tensor(factors, device=device).T
-        * torch.tensor(training.weights, device=device)[:, None]
-    )
-    if (distinct := training.distinct.table.rows) == training.table.rows:
-        return weights.contiguous()
-    index = torch.as_tensor(training.distinct.index, device=device)
-    return weights.new_zeros(len(factors), distinct).index_add_(1, index, weights.T).T.contiguous()
 
 
 def logistic_stand_in(

@@ -48,15 +48,14 @@ class Planner:
         )
 
         columns, sample = pattern_columns(training, options), self._rehearsal.training
-        tests_label = training.label in columns
+        tests_label = training.label in columns and options.max_predicates > 1
         self._labels: list[Conditions] = label_conditions(training) if tests_label else [()]
         columns = [name for name in columns if name != training.label]
         if not columns:
             raise InputError("Patterns need a column besides the label.", "pattern_columns")
         fewest = int(options.min_support * sample.table.rows)
-        width = max(options.max_predicates - tests_label, 1)
+        width = options.max_predicates - tests_label
         self._space = PatternSpace(sample.table, training.table, columns, fewest, width)
-        self._labels = self._labels if options.max_predicates > 1 else [()]
         self._start = Outcome((), question.gap, 0, 0, 0)
         self.causes: list[Pattern] = []
 
@@ -76,10 +75,10 @@ class Planner:
             # At this price the budget that is left pays for the gap that is left.
             price = 2 * max(goal.budget - current.accuracy_drop, 0.002) / max(needed, 1e-9)
             price = LAST_PRICE if is_last else min(price, LAST_PRICE)
-            tried = self._cause_plans(current) or self._next_plans(current, price)
-            price = (
-                LAST_PRICE if tried and all(self.is_cause(e.steps[-1]) for e in tried) else price
-            )
+            if tried := self._cause_plans(current):
+                price = LAST_PRICE
+            else:
+                tried = self._next_plans(current, price)
             best = min([best, *tried], key=goal.cost)
             chosen = min([current, *tried], key=lambda outcome: goal.cost(outcome, price))
             if chosen is current:
@@ -162,6 +161,7 @@ class Planner:
         proposer = Proposer(
             question, self._space, self._labels, self._options, room, self.goal.sign
         )
+        # Where rows can be reweighted, a removal is found as a factor that reaches its floor.
         for action in self._actions:
             if action == "reweight":
                 steps += proposer.reweights()

@@ -1,6 +1,7 @@
 """Real retrains without the rows of patterns."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -8,7 +9,7 @@ from torch import Tensor
 from unskew_engine.arrays import Mask
 from unskew_engine.fairness.question import Question
 from unskew_engine.numerics.threads import batches, in_parallel
-from unskew_engine.tables.predicates import Pattern, covers, covers_where_known
+from unskew_engine.tables.predicates import Pattern, covers, covers_where_known, pattern_text
 
 CELLS_PER_BATCH = {"cpu": 1 << 19, "cuda": 1 << 26}
 RETRAIN_PASSES = 6
@@ -27,6 +28,10 @@ class Trial:
     responsibility: float
     """NaN if the retrain left one class, a constant model or an undefined gap."""
     accuracy_drop: float
+
+    def described(self) -> dict[str, Any]:
+        text = pattern_text(self.pattern)
+        return {"pattern": self.pattern, "text": text, "rows": self.rows, "support": self.support}
 
 
 def run_trials(question: Question, patterns: list[Pattern]) -> list[Trial]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unskew_engine.errors import InputError, quoted
-from unskew_engine.options import ColumnType, DecimalMark
+from unskew_engine.options import LONGEST_TEXT, ColumnType, DecimalMark
 from unskew_engine.tables.cells import Cells, Place
 from unskew_engine.tables.dates import date_column
 from unskew_engine.tables.numbers import MISSING_KEYS, Reading, has_codes
@@ -105,6 +105,15 @@ def _words(cells: Cells, declared: ColumnType | None) -> Column:
     # No respelling brings this many values under the limit, so do not spend time comparing them.
     if declared == "text" or (not declared and len(cells.spellings) > 4 * MOST_CATEGORIES):
         return as_written
+    is_long = pc.utf8_length(cells.spellings).to_numpy() > LONGEST_TEXT
+    # No pattern could name such a value.
+    if (unnameable := is_long | pc.match_substring(cells.spellings, "\0").to_numpy(False)).any():
+        if not declared:
+            return as_written
+        raise InputError(
+            f"In {cells.first_of(unnameable)}, column {quoted(cells.name)} has a NUL or over "
+            f"{LONGEST_TEXT:,} characters, which a category cannot. Declare it as text."
+        )
     keys = pa.array(as_written.keys, pa.string())
     distinct = pc.count_distinct(keys).as_py()
     if declared and distinct > MOST_CATEGORIES:

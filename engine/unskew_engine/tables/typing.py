@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unskew_engine.errors import InputError, quoted, suggestion
-from unskew_engine.options import ColumnType, DecimalMark, TableSpec
+from unskew_engine.options import LONGEST_TEXT, ColumnType, DecimalMark, TableSpec
 from unskew_engine.results import Detected
 from unskew_engine.tables.cells import Cells, Place, data_row
 from unskew_engine.tables.column_types import numeric_column, typed_column
@@ -70,8 +70,8 @@ def _names(header: list[str]) -> list[str]:
                 f"Columns {first[name]} and {place} have the same name. Give each its own or, if "
                 "the file has no header, list the names in spec.columns."
             )
-    if any("\0" in name for name in names):
-        raise InputError("A column's name holds a NUL character. Remove it.")
+    if any("\0" in name or len(name) > LONGEST_TEXT for name in names):
+        raise InputError(f"A column's name has a NUL or over {LONGEST_TEXT:,} characters. Fix it.")
     return names
 
 
