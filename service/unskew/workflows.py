@@ -40,6 +40,7 @@ def connected() -> Iterator["Client"]:
 
 def run_on_files(
     kind: str,
+    /,
     report: str | None = None,
     output: str | None = None,
     plan: str | None = None,
@@ -79,6 +80,8 @@ def _register(client: "Client", options: dict[str, Any]) -> tuple[str | None, "D
         options.pop("spec", {}),
     )
     if options.keys() & {"decision_column", "model_id"}:
+        if unused := sorted(options.keys() & {"kind", "model", "params", "features", "threshold"}):
+            raise InputError(f"--{unused[0]} describes a new model, and this audit registers none.")
         return options.pop("model_id", None), client.upload(test or train, **spec)
     recipe = {
         name: options.pop(name) for name in [*Recipe.model_fields, "model"] if name in options

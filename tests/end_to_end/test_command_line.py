@@ -79,7 +79,9 @@ def test_what_if_and_suspects_print_their_findings(files, deployment, api):
     )
     what_if = unskew("explain", *arguments, "--pattern", "group=b and age>50 -> age-=5", **remote)
     assert "or shift age by -5" in what_if.stdout
-    suspects = unskew("suspects", *arguments, "--method", "gaussian_mixture", **remote)
+    suspects = unskew(
+        "suspects", *arguments, "--method", "gaussian_mixture", "--kind", "svm", **remote
+    )
     assert "The most suspect cluster has" in suspects.stdout
 
 
@@ -104,6 +106,14 @@ def test_repair_writes_its_data_and_its_plan(files, deployment, api, tmp_path):
         applied, pd.read_csv(tmp_path / "repaired.csv"), check_dtype=False
     )
     assert "it is an input" in unskew(*arguments, "--output", files[0]).stderr
+
+
+@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+def test_logged_decisions_are_audited_against_a_named_range(files, deployment, api):
+    arguments = ["audit", files[0], "--decision-column", "y", "--reference", "age>=45", "--json"]
+    run = unskew(*arguments, url=deployment.url, api_key=api.key)
+    assert run.returncode == 10
+    assert [each["text"] for each in json.loads(run.stdout)["groups"]] == ["age < 45", "age >= 45"]
 
 
 def test_a_new_key_is_printed_alone_and_works(tmp_path):
