@@ -108,7 +108,8 @@ def submit_until_accepted(api, request, key):
 
 
 def findings(job):
-    return job.result.model_dump(exclude={"provenance", "repaired_dataset_id"})
+    particular = {"provenance": True, "repaired_dataset_id": True, "explanation": {"provenance"}}
+    return job.result.model_dump(exclude=particular)
 
 
 def run(jobs, faults, seed=0):

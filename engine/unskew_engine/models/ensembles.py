@@ -48,7 +48,8 @@ def tree_ensemble(
         classifier = RandomForestClassifier(
             params.n_estimators or 100,
             min_samples_leaf=params.min_samples_leaf or 5,
-            max_samples=min(training.table.rows, MOST_ROWS_PER_TREE),
+            # A fixed number on a short table would draw too many rows once some are removed.
+            max_samples=MOST_ROWS_PER_TREE if training.table.rows > MOST_ROWS_PER_TREE else None,
         )
     classifier.set_params(max_depth=params.max_depth, random_state=params.seed or 0)
     imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
