@@ -13,7 +13,7 @@ from unskew_engine.errors import InputError, blaming, listing, quoted
 from unskew_engine.options import Recipe
 from unskew_engine.results import Notice
 from unskew_engine.tables.predicates import is_in, require_values
-from unskew_engine.tables.table import Column, Table
+from unskew_engine.tables.table import MISSING, Column, Table
 
 LARGEST_NUMBER = 1e100
 MOST_LEAK_ROWS = 100_000
@@ -136,7 +136,7 @@ class TrainingSet:
         labelled = np.flatnonzero(self.weights > 0)
         labelled = labelled[:: len(labelled) // MOST_LEAK_ROWS + 1]
         values, favorable = column.values[labelled], self.favorable[labelled]
-        _, value = np.unique(values, return_inverse=True)
+        value = np.unique(values, return_inverse=True)[1] if column.is_numeric else values - MISSING
         yes, no = np.bincount(value, favorable), np.bincount(value, ~favorable)
         if column.is_numeric:
             errors_below = np.cumsum(yes) + no.sum() - np.cumsum(no)

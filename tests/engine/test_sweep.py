@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from tests.support import truth
 from tests.support.in_process import table_of
 from unskew_engine.search import sweep as sweep_module
-from unskew_engine.search.space import PatternSpace, RowSets, to_bits
+from unskew_engine.search.row_sets import RowSets, to_bits
+from unskew_engine.search.space import PatternSpace
 from unskew_engine.search.sweep import sweep
 
 

@@ -13,6 +13,7 @@ from unskew_engine.numerics.matrix import LinearMap, Matrix, Precisions
 from unskew_engine.numerics.newton import MarginLoss
 from unskew_engine.options import Estimator
 from unskew_engine.tables.table import Table
+from unskew_engine.training import DistinctRows
 
 ROWS_PER_CHUNK = 1 << 16
 
@@ -25,6 +26,7 @@ class Expansion:
     `curvatures[i]·jᵢjᵢᵀ`. That is exact for a linear model, and Gauss-Newton for a network.
     """
 
+    rows: DistinctRows
     jacobian: LinearMap
     weights: Precisions
     slopes: Precisions
@@ -57,7 +59,8 @@ class Removal:
         self.expansion = expansion
         self.dtype = dtype = removed.dtype
         self._removed = removed
-        self._penalty = expansion.per_row * removed.sum(dim=0)
+        counted = removed if expansion.per_row else removed[:0]
+        self._penalty = expansion.per_row * counted.sum(dim=0)
         self.gradient = expansion.jacobian.transposed @ (removed * expansion.slopes[dtype])
         self.gradient += expansion.penalty_direction.to(dtype) * self._penalty
 
@@ -137,11 +140,15 @@ class EstimatingView:
         def score_chunk(table: Table, favorable: Mask) -> Tensor:
             scores, jacobian = expansion.linearise(table)
             loss = MarginLoss(torch.tensor(favorable, device=scores.device), expansion.margin)
-            return loss.derivatives(scores)[0] * (jacobian @ direction) + from_penalty
+            return loss.derivatives(scores)[0] * (jacobian @ direction)
 
         def score_rows(table: Table, favorable: Mask) -> Floats:
-            chunks = (slice(at, at + ROWS_PER_CHUNK) for at in range(0, table.rows, ROWS_PER_CHUNK))
-            scored = [score_chunk(table.take(rows), favorable[rows]) for rows in chunks]
-            return torch.cat(scored)[:, 0].cpu().numpy()
+            if table is expansion.rows.table and favorable is expansion.rows.favorable:
+                scored = expansion.slopes[torch.float64] * (expansion.jacobian @ direction)
+            else:
+                starts = range(0, table.rows, ROWS_PER_CHUNK)
+                chunks = (slice(start, start + ROWS_PER_CHUNK) for start in starts)
+                scored = torch.cat([score_chunk(table.take(at), favorable[at]) for at in chunks])
+            return (scored + from_penalty)[:, 0].cpu().numpy()
 
         return score_rows

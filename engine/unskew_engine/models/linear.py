@@ -68,6 +68,7 @@ class LinearModel:
         )
         self.objective = self._objective(hessian)
         self.expansion = Expansion(
+            rows=rows,
             jacobian=self._design,
             weights=Precisions(self._weights),
             slopes=Precisions(slopes),

@@ -65,6 +65,7 @@ class Network:
 
         unchanged = Matrix(identity(size), device)
         self.expansion = Expansion(
+            rows=rows,
             jacobian=jacobian,
             weights=Precisions(weights),
             slopes=Precisions(slopes),

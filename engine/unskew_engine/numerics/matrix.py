@@ -135,7 +135,7 @@ class Matrix:
 
     @cached_property
     def pair_products(self) -> "Matrix":
-        """Maps row weights `w` to the upper triangle of `Aᵀ diag(w) A`, flattened.
+        """Maps row weights `w` to the lower triangle of `Aᵀ diag(w) A`, flattened.
 
         A whole batch of Hessians then takes one sparse product.
         """
@@ -146,7 +146,7 @@ class Matrix:
         first_pair = np.cumsum(partners, dtype=np.int32) - partners
         right = np.arange(self.pair_count) - np.repeat(first_pair - position, partners)
         products = np.repeat(entries.data, partners) * entries.data[right]
-        cells = np.repeat(entries.indices * self.columns, partners) + entries.indices[right]
+        cells = entries.indices[right] * self.columns + np.repeat(entries.indices, partners)
         starts = np.append(first_pair, np.int32(self.pair_count))[entries.indptr]
         shape = (self.columns**2, self.rows)
         return Matrix(scipy.sparse.csc_array((products, cells, starts), shape).tocsr(), self.device)

@@ -7,6 +7,7 @@ result independent of the number of cores.
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from math import ceil
 from typing import TypeVar
 
 import torch
@@ -34,11 +35,11 @@ def in_parallel(work: Callable[[Piece], Outcome], pieces: Iterable[Piece]) -> li
 
 
 def batches(count: int, size: int, cells_each: int = FEWEST_CELLS_TO_SHARE) -> list[slice]:
-    """At most `size` items each, and at least two batches if a second core would pay."""
+    """At most `size` items each. If a second core would pay, they split evenly over two."""
     shares = 2 if count * cells_each >= FEWEST_CELLS_TO_SHARE else 1
-    size = max(min(size, -(-count // shares)), 1)
-    if VECTOR_WIDTH < size < count:
-        size -= size % VECTOR_WIDTH
+    size = max(size - size % VECTOR_WIDTH if size > VECTOR_WIDTH else size, 1)
+    rounds = max(ceil(count / (size * shares)), 1)
+    size = max(ceil(count / (rounds * shares)), 1)
     return [slice(start, start + size) for start in range(0, count, size)]
 
 

@@ -15,8 +15,15 @@ from unskew_engine.models.linear import LinearModel
 from unskew_engine.numerics.threads import batches, in_parallel
 from unskew_engine.options import GapOptions
 from unskew_engine.search.neighbours import added_or_swapped, moved, shortened
-from unskew_engine.search.pool import similarity, varied
-from unskew_engine.search.space import PatternSpace, RowSets, count_rows, lengths, to_bits, unpack
+from unskew_engine.search.row_sets import (
+    RowSets,
+    count_rows,
+    shared_rows,
+    similarity,
+    to_bits,
+    varied,
+)
+from unskew_engine.search.space import PatternSpace, lengths, unpack
 
 SMALLEST_SUPPORT = 0.02
 # The rest of the group has to show what is usual for it.
@@ -88,7 +95,7 @@ class _Finder:
             rows = self._rows.of(np.stack([pattern, *causes]))
             known = np.bitwise_or.reduce(rows[1:], initial=0)
             shift, z = self._surprise(pattern[None], known)
-            is_new = count_rows(rows[0] & known) <= 0.2 * count_rows(rows[0])
+            is_new = shared_rows(rows, known)[0] <= 0.2 * count_rows(rows)[0]
             if is_new and shift[0] >= SMALLEST_SHIFT and z[0] >= SMALLEST_Z:
                 causes.append(pattern)
         return causes
@@ -188,7 +195,7 @@ class _Finder:
     def _side(self, sets: Bits) -> Ints:
         """1 for rows of the privileged group, -1 for the protected one's, and 0 for a mix."""
         privileged, protected = (
-            count_rows(sets & each) > PURITY * count_rows(sets) for each in self._groups
+            shared_rows(sets, each) > PURITY * count_rows(sets) for each in self._groups
         )
         side: Ints = privileged.astype(int) - protected
         return side

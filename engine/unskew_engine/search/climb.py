@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from unskew_engine.arrays import Ints, Mask
+from unskew_engine.arrays import Ints
 from unskew_engine.search.neighbours import added_or_swapped, moved, shortened
-from unskew_engine.search.pool import Pool, similarity, varied
-from unskew_engine.search.space import count_rows
+from unskew_engine.search.pool import Pool
+from unskew_engine.search.row_sets import count_rows, similarity, varied
 from unskew_engine.search.verify import Verifier
 
 # Climbs for the first place and for each later one, and the steps of one climb.
@@ -29,7 +29,6 @@ class Climber:
         self._verifier = verifier
         self._conditions = pool.frequent_conditions()
         self._taken: list[int] = []
-        self._is_clear: Mask = np.ones(0, dtype=bool)
 
     def fill_next_place(self) -> bool:
         """False if no candidate is left for it."""
@@ -48,9 +47,6 @@ class Climber:
         if abs(pool.estimate[winner] / pool.interestingness[winner] - 1) > TRUSTED_ERROR:
             winner = self._climb_by_retraining(winner)
         self._taken.append(winner)
-        clear = np.flatnonzero(self._is_clear)
-        self._is_clear[clear] = ~pool.overlaps(pool.sets[clear], pool.sizes[clear], winner)
-        self._is_clear[winner : winner + 1] = False
         return True
 
     def _climb(self, candidate: int) -> None:
@@ -86,10 +82,9 @@ class Climber:
         small = np.concatenate([shortened(space, pattern), moved(space, pattern)])
         patterns = np.concatenate([small, added_or_swapped(pattern, self._conditions)])
         sets = pool.guide.rows.of(patterns)
-        allowed = np.flatnonzero(pool.in_support_range(sizes := count_rows(sets)))
-        for taken in self._taken:
-            allowed = allowed[~pool.overlaps(sets[allowed], sizes[allowed], taken)]
-        closeness = similarity(sets[allowed], pool.sets[candidate])
+        sizes, is_clear = count_rows(sets), ~pool.overlaps(sets, pool.sets[self._taken])
+        allowed = np.flatnonzero(pool.in_support_range(sizes) & is_clear)
+        closeness = similarity(sets, pool.sets[candidate])[allowed]
         large = allowed[(allowed >= len(small)) & (closeness >= CLOSEST_EDIT)]
         if len(large) > MOST_LARGE_EDITS:
             shares = 1 - np.abs(1 + pool.guide.first_order_effects(patterns[large]))
@@ -99,9 +94,6 @@ class Climber:
 
     def _ranked(self) -> Ints:
         pool = self._pool
-        new_sets = pool.sets[len(self._is_clear) :]
-        is_clear = np.ones(len(new_sets), dtype=bool)
-        for taken in self._taken:
-            is_clear &= ~pool.overlaps(new_sets, pool.sizes[len(self._is_clear) :], taken)
-        self._is_clear = np.append(self._is_clear, is_clear)
-        return pool.best(self._is_clear & pool.keeps_accuracy)
+        is_clear = ~pool.overlaps(pool.sets, pool.sets[self._taken])
+        is_clear[self._taken] = False
+        return pool.best(is_clear & pool.keeps_accuracy)

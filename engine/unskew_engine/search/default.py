@@ -5,7 +5,8 @@ import numpy as np
 from unskew_engine.arrays import Ints
 from unskew_engine.progress import Progress
 from unskew_engine.search.climb import Climber
-from unskew_engine.search.pool import Pool, varied
+from unskew_engine.search.pool import Pool
+from unskew_engine.search.row_sets import varied
 from unskew_engine.search.space import unpack
 from unskew_engine.search.sweep import sweep
 from unskew_engine.search.verify import Verifier

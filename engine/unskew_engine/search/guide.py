@@ -3,16 +3,14 @@
 from functools import cached_property
 from math import ceil, floor
 
-import torch
-from torch import Tensor
-
 from unskew_engine.arrays import Floats, Ints
 from unskew_engine.fairness.gauge import Impact, stand_in_gauge, steering_gauge
 from unskew_engine.fairness.question import Question
 from unskew_engine.models.base import RowScorer
 from unskew_engine.numerics.threads import batches, in_parallel
 from unskew_engine.options import ExplainOptions
-from unskew_engine.search.space import PatternSpace, RowSets
+from unskew_engine.search.row_sets import RowSets, sums_over
+from unskew_engine.search.space import PatternSpace
 from unskew_engine.training import TrainingSet
 
 MOST_EVALUATION_ROWS = 30_000
@@ -59,14 +57,8 @@ class Guide:
         return self.row_scorer(rows.table, rows.favorable) * rows.weights / self.gap
 
     def first_order_effects(self, patterns: Ints) -> Floats:
-        """The sum of each pattern's row effects. A tenth of the cost of an estimate."""
-        effects = self._weights.new_tensor(self.row_effects)
-
-        def sum_batch(part: slice) -> Tensor:
-            sets = self.distinct_rows.of(patterns[part])
-            return effects @ self.distinct_rows.indicators(sets, effects.device)
-
-        return torch.cat(in_parallel(sum_batch, batches(len(patterns), 64))).cpu().numpy()
+        """The sum of each pattern's row effects. Far cheaper than an estimate."""
+        return sums_over(self.distinct_rows.of(patterns), self.row_effects)
 
     def estimate(self, patterns: Ints) -> Impact:
         def estimate_batch(part: slice) -> Impact:

@@ -4,8 +4,8 @@ import numpy as np
 
 from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.search.neighbours import added_or_swapped, moved, shortened
-from unskew_engine.search.pool import similarity
-from unskew_engine.search.space import PatternSpace, RowSets, lengths, to_bits
+from unskew_engine.search.row_sets import RowSets, similarity, to_bits
+from unskew_engine.search.space import PatternSpace, lengths
 from unskew_engine.tables.predicates import Pattern
 from unskew_engine.tables.table import Table
 

@@ -5,10 +5,8 @@ conditions in descending order, padded with zeros.
 """
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from unskew_engine.arrays import Bits, Ints, Mask
+from unskew_engine.arrays import Ints
 from unskew_engine.options import Predicate
 from unskew_engine.search.bins import Bins, CategoryBins, NumberBins
 from unskew_engine.tables.predicates import Pattern
@@ -82,44 +80,3 @@ class PatternSpace:
             else:
                 predicates += bins.predicates(first, last)
         return tuple(predicates)
-
-
-class RowSets:
-    """The rows of one table that patterns cover, one bit per row."""
-
-    def __init__(self, space: PatternSpace, table: Table) -> None:
-        self.rows = table.rows
-        self.bins = space.bins_of(table)
-        # Per column and bin, the rows below that bin. The first two are for padding.
-        sets = [to_bits(np.array([[False], [True]]).repeat(table.rows, axis=1))]
-        for bins, count in zip(self.bins, space.value_bins, strict=True):
-            sets.append(to_bits(bins < np.arange(count + 2, dtype=np.uint8)[:, None]))
-        self._below = np.concatenate(sets)
-        self._offsets = np.cumsum([0, *map(len, sets)])
-
-    def of(self, patterns: Ints) -> Bits:
-        conditions, places = np.unique(patterns, return_inverse=True)
-        column, first, last = unpack(conditions)
-        offset = self._offsets[column + 1]
-        sets = self._below[offset + last + 1] & ~self._below[offset + first]
-        covered: Bits = sets[places[:, 0]]
-        for place in places.T[1 : np.max(lengths(patterns), initial=1)]:
-            covered &= sets[place]
-        return covered
-
-    def indicators(self, sets: Bits, device: torch.device) -> Tensor:
-        """Ones and zeros, shaped [rows, patterns]. Only the packed bits travel to the device."""
-        packed = torch.from_numpy(sets.view(np.uint8)).to(device).T.contiguous()
-        shifts = torch.arange(8, dtype=torch.uint8, device=device)[:, None]
-        bits = (packed[:, None, :] >> shifts).bitwise_and_(1)
-        return bits.reshape(-1, len(sets))[: self.rows].float()
-
-
-def to_bits(masks: Mask) -> Bits:
-    packed = np.packbits(masks, axis=1, bitorder="little")
-    return np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8))).view(np.uint64)
-
-
-def count_rows(sets: Bits) -> Ints:
-    counts: Ints = np.bitwise_count(sets).sum(axis=-1, dtype=np.int32)
-    return counts

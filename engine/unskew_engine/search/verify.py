@@ -7,7 +7,7 @@ from unskew_engine.fairness.question import Question
 from unskew_engine.search.guide import row_range
 from unskew_engine.search.neighbours import shortened
 from unskew_engine.search.pool import Pool
-from unskew_engine.search.space import count_rows, to_bits
+from unskew_engine.search.row_sets import to_bits
 from unskew_engine.search.trials import Trial, run_trials
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Table
@@ -75,7 +75,7 @@ class Verifier:
         runners_up: list[int] = []
         while len(ranked) and len(chosen) < k:
             first, ranked = int(ranked[0]), ranked[1:]
-            dropped = pool.overlaps(pool.sets[ranked], pool.sizes[ranked], first)
+            dropped = pool.overlaps(pool.sets, pool.sets[[first]])[ranked]
             if keeps_accuracy[first]:
                 chosen.append(first)
                 runners_up += ranked[keeps_accuracy[ranked] & ~pool.retrained[ranked]][:2].tolist()
@@ -88,18 +88,14 @@ class Verifier:
 
     def _shorten(self, candidates: list[int]) -> None:
         pool = self._pool
-        wordings = {
-            candidate: pool.add_wordings(shortened(pool.guide.space, pool.patterns[candidate]))
-            for candidate in candidates
-        }
-        self.retrain(np.concatenate(list(wordings.values())))
-        best_shorter = {
-            candidate: max(map(self._retrained_interestingness, shorter), default=-np.inf)
-            for candidate, shorter in wordings.items()
-        }
-        for candidate, shorter in best_shorter.items():
+        edits = [shortened(pool.guide.space, pool.patterns[candidate]) for candidate in candidates]
+        wordings = pool.add_wordings(np.concatenate(edits))
+        self.retrain(wordings)
+        ends = np.cumsum(list(map(len, edits)))
+        for candidate, shorter in zip(candidates, np.split(wordings, ends[:-1]), strict=True):
             self._worded.add(candidate)
-            if shorter >= (1 - WORTH_A_CONDITION) * pool.interestingness[candidate]:
+            best = max(map(self._retrained_interestingness, shorter), default=-np.inf)
+            if best >= (1 - WORTH_A_CONDITION) * pool.interestingness[candidate]:
                 pool.interestingness[candidate] = -np.inf
 
     def _retrained_interestingness(self, candidate: int) -> float:
@@ -114,8 +110,7 @@ class Verifier:
             return False
         sets = to_bits(np.stack([covers(self.trials[c].pattern, self._table) for c in chosen]))
         for place, candidate in enumerate(chosen):
-            limit = self._pool.options.max_overlap * count_rows(sets[place])
-            if (count_rows(sets[:place] & sets[place]) > limit + 1e-9).any():
+            if self._pool.overlaps(sets[[place]], sets[:place])[0]:
                 self._pool.interestingness[candidate] = -np.inf
                 return True
         return False
