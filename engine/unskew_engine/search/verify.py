@@ -9,7 +9,7 @@ from unskew_engine.search.neighbours import shortened
 from unskew_engine.search.pool import Pool
 from unskew_engine.search.row_sets import to_bits
 from unskew_engine.search.trials import Trial, run_trials
-from unskew_engine.tables.predicates import covers
+from unskew_engine.tables.predicates import Pattern, covers
 from unskew_engine.tables.table import Table
 
 # A condition stays only if the pattern loses more than this share without it.
@@ -38,13 +38,7 @@ class Verifier:
         pool.retrained[new] = True
         pool.interestingness[new] = -np.inf
         patterns = {int(c): pool.guide.space.predicates(pool.patterns[c]) for c in new}
-        # A sample of the rows may have put a pattern on the wrong side of a support limit.
-        fewest, most = row_range(self._table.rows, pool.options)
-        patterns = {
-            candidate: pattern
-            for candidate, pattern in patterns.items()
-            if fewest <= np.count_nonzero(covers(pattern, self._table)) <= most
-        }
+        patterns = {c: pattern for c, pattern in patterns.items() if self._has_support(c, pattern)}
         trials = run_trials(self._question, list(patterns.values()))
         for candidate, trial in zip(patterns, trials, strict=True):
             self.trials[candidate] = trial
@@ -65,6 +59,16 @@ class Verifier:
                 self._shorten(unworded)
             elif not self._rule_out_overlaps(chosen):
                 return [self.trials[c] for c in chosen], [self.trials[c] for c in costly]
+
+    def _has_support(self, candidate: int, pattern: Pattern) -> bool:
+        """A sample of the rows may have put a pattern on the wrong side of a limit."""
+        pool = self._pool
+        fewest, most = row_range(self._table.rows, pool.options)
+        is_sample = pool.guide.is_sample
+        rows = (
+            np.count_nonzero(covers(pattern, self._table)) if is_sample else pool.sizes[candidate]
+        )
+        return bool(fewest <= rows <= most)
 
     def _choose(self) -> tuple[list[int], list[int], list[int]]:
         pool, k = self._pool, self._pool.options.k
