@@ -138,6 +138,15 @@ paths:
             pattern: ^[^@/\x00-\x1f]+$
           - type: 'null'
           title: Name
+      - name: sha256
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            pattern: ^[0-9a-f]{64}$
+          - type: 'null'
+          title: Sha256
       - name: cursor
         in: query
         required: false

@@ -6,10 +6,12 @@ import numpy as np
 import torch
 
 from unskew_engine.models.families import make_model
-from unskew_engine.options import Predicate, Recipe, TableSpec
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.reading import read_table
 from unskew_engine.training import TrainingSet
+from unskew_schemas.models import Recipe
+from unskew_schemas.patterns import Predicate
+from unskew_schemas.tables import TableSpec
 
 BATCH = 16
 

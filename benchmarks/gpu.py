@@ -1,6 +1,6 @@
 """Check and time the engine on a GPU beside the CPU. Needs only the engine's own dependencies.
 
-PYTHONPATH=engine python -m benchmarks.gpu [ROWS ...]
+PYTHONPATH=engine:client python -m benchmarks.gpu [ROWS ...]
 """
 
 import sys
@@ -14,9 +14,11 @@ from unskew_engine.evaluation import EvaluationSet
 from unskew_engine.explain import explain
 from unskew_engine.fairness.question import Question
 from unskew_engine.models.families import make_model
-from unskew_engine.options import ExplainOptions, Recipe, TableSpec, WhatIf
 from unskew_engine.tables.typing import typed_table
 from unskew_engine.training import TrainingSet
+from unskew_schemas.explain import ExplainOptions, WhatIf
+from unskew_schemas.models import Recipe
+from unskew_schemas.tables import TableSpec
 
 # Networks train in single precision, where the order of sums changes the path that they take.
 TOLERANCES = {"logistic": 0.002, "svm": 0.002, "mlp": 0.05}

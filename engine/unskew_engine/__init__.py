@@ -1,6 +1,6 @@
 """The numerics of Unskew. Start reading at `explain.py`.
 
-`options`, `results`, `tables`, `training` and `evaluation` do not import torch, so the API process
+`tables`, `training` and `evaluation` do not import torch, so the API process
 and the client can use them.
 """
 

@@ -11,8 +11,8 @@ from sklearn.mixture import GaussianMixture
 
 from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.models.encoding import Encoder
-from unskew_engine.options import SuspectsOptions
 from unskew_engine.training import TrainingSet
+from unskew_schemas.suspects import SuspectsOptions
 
 # Far enough apart that a cluster rarely mixes labels.
 LABEL_DISTANCE = 3

@@ -17,13 +17,15 @@ from unskew_engine.fairness.metrics import (
     UNKNOWN,
     UNLABELLED,
 )
-from unskew_engine.options import GapOptions, Predicate
-from unskew_engine.results import LabelRate, Notice
 from unskew_engine.tables.column_types import with_type_of
 from unskew_engine.tables.predicates import covers, is_in, pattern_text, require_spelling
 from unskew_engine.tables.table import UNSEEN, Column, Table
 from unskew_engine.tables.values import key_of
 from unskew_engine.training import TrainingSet, require_usable_numbers, row_weights
+from unskew_schemas.base import Notice
+from unskew_schemas.explain import LabelRate
+from unskew_schemas.gaps import GapOptions
+from unskew_schemas.patterns import Predicate
 
 GROUP_FIELDS: dict[int, Literal["privileged", "protected"]] = {
     PRIVILEGED: "privileged",

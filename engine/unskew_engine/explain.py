@@ -4,9 +4,7 @@ import numpy as np
 
 from unskew_engine.evaluation import label_rates
 from unskew_engine.fairness.question import Question
-from unskew_engine.options import ExplainOptions
 from unskew_engine.progress import Progress, silent
-from unskew_engine.results import ExplainResult, Explanation, Skipped, Update
 from unskew_engine.search.finding import Found, Search
 from unskew_engine.search.guide import Guide
 from unskew_engine.search.trials import Trial, retrain_without, run_trials
@@ -14,6 +12,7 @@ from unskew_engine.summary import explanations_summary, gap_result
 from unskew_engine.tables.predicates import covers
 from unskew_engine.updates.best_update import Updater
 from unskew_engine.updates.changes import check_explain_options, mutable_columns
+from unskew_schemas.explain import ExplainOptions, ExplainResult, Explanation, Skipped, Update
 
 
 def explain(

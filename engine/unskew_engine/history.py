@@ -5,10 +5,11 @@ import numpy as np
 from unskew_engine.arrays import Mask
 from unskew_engine.errors import InputError
 from unskew_engine.fairness.question import Question
-from unskew_engine.results import CauseChanges, Described, ExplainResult
 from unskew_engine.search.trials import run_trials
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Table
+from unskew_schemas.explain import CauseChanges, ExplainResult
+from unskew_schemas.patterns import Described
 
 # The Jaccard similarity of their rows from which two wordings are the same cause.
 SAME_CAUSE = 0.5

@@ -3,7 +3,10 @@
 from unskew_engine.evaluation import group_text
 from unskew_engine.fairness.metrics import METRICS, PRIVILEGED, PROTECTED
 from unskew_engine.fairness.question import Question
-from unskew_engine.results import Cluster, Effect, Explanation, GapResult, Notice
+from unskew_schemas.base import Notice
+from unskew_schemas.explain import Explanation
+from unskew_schemas.gaps import Effect, GapResult
+from unskew_schemas.suspects import Cluster
 
 # As a share of the gap, beyond the retraining noise.
 MOST_GAP_MISMATCH = 0.1

@@ -6,13 +6,12 @@ from unskew_engine.arrays import Mask
 from unskew_engine.clustering import Group, cluster
 from unskew_engine.fairness.question import Question
 from unskew_engine.numerics.threads import in_parallel
-from unskew_engine.options import SuspectsOptions
 from unskew_engine.progress import Progress, silent
-from unskew_engine.results import Cluster, SuspectsResult
 from unskew_engine.search.nearest import Describer
 from unskew_engine.search.trials import retrain_without
 from unskew_engine.summary import clusters_summary, gap_result
 from unskew_engine.tables.predicates import pattern_text
+from unskew_schemas.suspects import Cluster, SuspectsOptions, SuspectsResult
 
 
 def find_suspects(

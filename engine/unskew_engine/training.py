@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.errors import InputError, blaming, listing, quoted
-from unskew_engine.options import Recipe
-from unskew_engine.results import Notice
 from unskew_engine.tables.predicates import is_in, require_values
 from unskew_engine.tables.table import MISSING, Column, Table
+from unskew_schemas.base import Notice
+from unskew_schemas.models import Recipe
 
 LARGEST_NUMBER = 1e100
 MOST_LEAK_ROWS = 100_000

@@ -13,11 +13,12 @@ from unskew.conditions import Conditions, as_predicates, as_what_if
 from unskew.connection import Connection, UnskewError, as_json
 from unskew.exporting import export
 from unskew.frames import apply_plan, coded_categories, to_parquet
-from unskew_engine.audit.results import AuditResult
-from unskew_engine.options import Scalar
-from unskew_engine.repair.options import Plan
-from unskew_engine.repair.results import RepairResult
-from unskew_engine.results import ExplainResult, GapResult, SuspectsResult
+from unskew_schemas.audit import AuditResult
+from unskew_schemas.base import Scalar
+from unskew_schemas.explain import ExplainResult
+from unskew_schemas.gaps import GapResult
+from unskew_schemas.repair import Plan, RepairResult
+from unskew_schemas.suspects import SuspectsResult
 from unskew_service.schemas import (
     Dataset,
     Delivery,

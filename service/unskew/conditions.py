@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from unskew_engine.errors import InputError, quoted
-from unskew_engine.options import Predicate
 from unskew_engine.tables.values import key_of
+from unskew_schemas.patterns import Predicate
 
 Condition = str | Predicate | Mapping[str, Any]
 Conditions = str | Sequence[Condition]

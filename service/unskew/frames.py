@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from unskew_engine.repair.options import Plan
 from unskew_engine.repair.plans import apply_steps
 from unskew_engine.tables.table import Column
 from unskew_engine.tables.typing import typed_table
 from unskew_engine.tables.values import key_of
+from unskew_schemas.repair import Plan
 
 
 def coded_categories(frame: pd.DataFrame) -> dict[str, str]:

@@ -14,10 +14,13 @@ from sqlalchemy.exc import OperationalError
 
 from unskew.client import OnProgress
 from unskew.connection import UnskewError
-from unskew_engine.audit.results import AuditResult
 from unskew_engine.errors import InputError
-from unskew_engine.repair.results import RepairResult
-from unskew_engine.results import Effect, ExplainResult, GapResult, Result, SuspectsResult
+from unskew_schemas.audit import AuditResult
+from unskew_schemas.base import Result
+from unskew_schemas.explain import ExplainResult
+from unskew_schemas.gaps import Effect, GapResult
+from unskew_schemas.repair import RepairResult
+from unskew_schemas.suspects import SuspectsResult
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 VERDICTS = {True: "yes", False: "no", None: "not checked"}

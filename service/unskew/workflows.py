@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from unskew.serving import Service
 from unskew_engine.errors import InputError
-from unskew_engine.options import Recipe
-from unskew_engine.repair.results import RepairResult
+from unskew_schemas.models import Recipe
+from unskew_schemas.repair import RepairResult
 from unskew_store.settings import Settings
 
 # pandas and the client are imported once the engine's process is starting, to overlap with it.

@@ -2,18 +2,21 @@
 
 from unskew_engine.audit.decisions import logged_decisions, scope_of
 from unskew_engine.audit.groups import partitions
-from unskew_engine.audit.options import AuditOptions
 from unskew_engine.errors import InputError, quoted, suggestion
 from unskew_engine.evaluation import EvaluationSet, labelled_rows
-from unskew_engine.options import Device, ExplainOptions, GapOptions, ImportRecipe, Recipe
-from unskew_engine.repair.options import RepairOptions
 from unskew_engine.repair.plans import check_repair_options
-from unskew_engine.results import TableProfile
 from unskew_engine.tables.column_types import with_missing
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.values import key_of
 from unskew_engine.training import TrainingSet
 from unskew_engine.updates.changes import check_explain_options
+from unskew_schemas.audit import AuditOptions
+from unskew_schemas.base import Device
+from unskew_schemas.explain import ExplainOptions
+from unskew_schemas.gaps import GapOptions
+from unskew_schemas.models import ImportRecipe, Recipe
+from unskew_schemas.repair import RepairOptions
+from unskew_schemas.tables import TableProfile
 from unskew_store.dispatch import is_watched
 from unskew_store.records import Dataset, Model, now
 from unskew_store.store import Store

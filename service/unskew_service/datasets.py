@@ -1,32 +1,26 @@
 """`/v1/datasets`: register, read and delete tables."""
 
 from collections.abc import Iterator
-from typing import BinaryIO, Literal
+from typing import Annotated, BinaryIO, Literal
 
-from fastapi import HTTPException, Response
+from fastapi import HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
-from unskew_engine.errors import blaming
-from unskew_engine.options import TableSpec
-from unskew_engine.tables.limits import HARMLESS_BYTES
-from unskew_engine.tables.packing import unpacked_size
-from unskew_engine.tables.reading import read_table
 from unskew_engine.tables.writing import csv_chunks
+from unskew_schemas.tables import TableSpec
 from unskew_service import lookup, schemas, uploads
 from unskew_service.access import Caller, guarded_router
 from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.problems import documented
+from unskew_service.reading import FORMATS, read_if_small
 from unskew_service.scheduler import schedules_using
 from unskew_store import cache, jobs
 from unskew_store.erasure import NewBlob, erase_unowned, note
 from unskew_store.records import Dataset, Model, new_id
 from unskew_store.versions import add_version
 
-# A larger file is read by a job, so that it cannot tie up the API.
-MOST_BYTES_READ_AT_ONCE = 20_000_000
-MOST_UNPACKED_AT_ONCE = HARMLESS_BYTES + 1
 PARQUET = "application/vnd.apache.parquet"
 
 router = guarded_router("datasets")
@@ -39,7 +33,7 @@ router = guarded_router("datasets")
     responses={202: {"model": schemas.Dataset, "description": "A job is reading the file."}}
     | documented(400, 413, 507),
     openapi_extra=uploads.described(
-        file="CSV, TSV, xlsx, Parquet or JSON Lines, plain or gzipped.",
+        file=FORMATS,
         spec='How to read it, as JSON, such as `{"types": {"zip": "categorical"}}`.',
         required=["file"],
     ),
@@ -61,13 +55,10 @@ def create_dataset(
     if answer := creation.earlier_answer():
         return answer
 
-    with blaming("file"):
-        is_large = path.stat().st_size > MOST_BYTES_READ_AT_ONCE
-        is_large = is_large or unpacked_size(path, MOST_UNPACKED_AT_ONCE) > MOST_UNPACKED_AT_ONCE
-    if not is_large:
-        table, detected = read_table(path, spec, path.parent)
-        table.save(path := path.with_name("table"))
-        dataset.profile = table.profile(detected).model_dump()
+    profile = read_if_small(path, spec, table := path.with_name("table"))
+    is_large = profile is None
+    if profile:
+        path, dataset.profile = table, profile.model_dump()
 
     def create(session: Session) -> schemas.Dataset:
         dataset.state = "pending" if is_large else "ready"
@@ -85,10 +76,11 @@ def create_dataset(
 def list_datasets(
     caller: Caller,
     name: schemas.Name | None = None,
+    sha256: Annotated[str | None, Query(pattern=r"^[0-9a-f]{64}$")] = None,
     cursor: lookup.Cursor = None,
     limit: lookup.Limit = 100,
 ) -> schemas.Page[schemas.Dataset]:
-    return lookup.newest_first(caller, Dataset, _show, cursor, limit, name=name)
+    return lookup.newest_first(caller, Dataset, _show, cursor, limit, name=name, sha256=sha256)
 
 
 @router.get("/{id}")

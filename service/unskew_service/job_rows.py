@@ -5,13 +5,14 @@ from typing import Annotated
 import numpy as np
 from fastapi import HTTPException, Query
 
-from unskew_engine.audit.results import AuditResult
 from unskew_engine.errors import listing
-from unskew_engine.repair.options import Plan
-from unskew_engine.repair.results import RepairResult
-from unskew_engine.results import Cluster, Explanation, GapResult
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Table
+from unskew_schemas.audit import AuditResult
+from unskew_schemas.explain import Explanation
+from unskew_schemas.gaps import GapResult
+from unskew_schemas.repair import Plan, RepairResult
+from unskew_schemas.suspects import Cluster
 from unskew_service import lookup, schemas
 from unskew_service.access import Access, Caller, guarded_router
 from unskew_service.jobs import show_job

@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import ColumnElement, false, func, select, true
 from sqlalchemy.orm import Session
 
-from unskew_engine.audit.results import AuditResult
+from unskew_schemas.audit import AuditResult
 from unskew_service.problems import documented
 from unskew_store.dispatch import is_watched
 from unskew_store.keys import find_key

@@ -5,33 +5,13 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import ConfigDict, Field, model_validator
 
-from unskew_engine.audit.options import AuditOptions
-from unskew_engine.audit.results import AuditResult, Verdict
-from unskew_engine.options import (
-    BuiltInKind,
-    Device,
-    ExplainOptions,
-    ImportRecipe,
-    Options,
-    Recipe,
-    SuspectsOptions,
-    TableSpec,
-    Target,
-    Text,
-)
-from unskew_engine.repair.options import RepairOptions
-from unskew_engine.repair.results import RepairResult
-from unskew_engine.results import (
-    ColumnProfile,
-    Detected,
-    ExplainResult,
-    FitResult,
-    Notice,
-    Reproduction,
-    Result,
-    SuspectsResult,
-    TableProfile,
-)
+from unskew_schemas.audit import AuditOptions, AuditResult, Verdict
+from unskew_schemas.base import Device, Notice, Options, Result, Text
+from unskew_schemas.explain import ExplainOptions, ExplainResult
+from unskew_schemas.models import BuiltInKind, FitResult, ImportRecipe, Recipe, Reproduction, Target
+from unskew_schemas.repair import RepairOptions, RepairResult
+from unskew_schemas.suspects import SuspectsOptions, SuspectsResult
+from unskew_schemas.tables import ColumnProfile, Detected, TableProfile, TableSpec
 from unskew_service import examples
 
 Item = TypeVar("Item")

@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from unskew_engine.audit.options import AuditOptions
 from unskew_engine.errors import InputError
+from unskew_schemas.audit import AuditOptions
 from unskew_service import lookup, schemas
 from unskew_service.access import Access
 from unskew_service.checks import check_audit, check_device, check_question

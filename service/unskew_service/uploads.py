@@ -15,7 +15,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from unskew_engine.errors import InputError
-from unskew_engine.options import Options
+from unskew_schemas.base import Options
 from unskew_service.access import MOST_JSON_BYTES, Caller, taking_turns
 from unskew_service.schemas import Name
 

@@ -12,9 +12,9 @@ from tests.support import truth
 from tests.support.in_process import table_of
 from unskew_engine.audit.audit import audit
 from unskew_engine.audit.decisions import logged_decisions, scope_of
-from unskew_engine.audit.options import AuditOptions
 from unskew_engine.errors import InputError
 from unskew_engine.tables.table import Column, Table
+from unskew_schemas.audit import AuditOptions
 
 NOW = datetime(2027, 3, 10, 12, tzinfo=UTC)
 RATES = {

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from tests.support.in_process import read, table_of
 from unskew_engine.errors import InputError
-from unskew_engine.options import Predicate
 from unskew_engine.tables import delimited, long_files
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.writing import csv_chunks
+from unskew_schemas.patterns import Predicate
 
 CLEAN = "town,pay,ok\nKöln,1200.5,yes\nBonn,,no\nKöln,-3,yes\n"
 EXPECTED = {"town": ["Köln", "Bonn", "Köln"], "pay": [1200.5, None, -3], "ok": ["yes", "no", "yes"]}

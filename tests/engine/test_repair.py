@@ -14,10 +14,10 @@ from tests.support.generated import people
 from tests.support.in_process import fit, imported, run_repair, table_of
 from unskew import apply_plan
 from unskew_engine.errors import InputError
-from unskew_engine.options import Recipe
-from unskew_engine.repair.options import Step
 from unskew_engine.repair.plans import plan_of, repaired_table
 from unskew_engine.training import TrainingSet
+from unskew_schemas.models import Recipe
+from unskew_schemas.repair import Step
 
 TRAIN, TEST = people(3000, 0, holes=0.02), people(3000, 1, holes=0.02)
 PRIVILEGED = (TEST["group"] == "a").to_numpy()

@@ -13,12 +13,15 @@ from unskew_engine.fairness.gauge import cutoff_of
 from unskew_engine.fairness.question import Question
 from unskew_engine.imports.imported import import_model
 from unskew_engine.models.families import make_model
-from unskew_engine.options import ExplainOptions, ImportRecipe, Recipe, SuspectsOptions, TableSpec
-from unskew_engine.repair.options import RepairOptions
 from unskew_engine.repair.repair import repair
 from unskew_engine.suspects import find_suspects
 from unskew_engine.tables.reading import read_table
 from unskew_engine.training import TrainingSet
+from unskew_schemas.explain import ExplainOptions
+from unskew_schemas.models import ImportRecipe, Recipe
+from unskew_schemas.repair import RepairOptions
+from unskew_schemas.suspects import SuspectsOptions
+from unskew_schemas.tables import TableSpec
 
 RECIPE = {"label": "y", "favorable": [1]}
 OPTIONS = {"privileged": as_predicates("group=a")}

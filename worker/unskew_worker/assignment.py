@@ -13,8 +13,8 @@ from sqlalchemy.orm import Session
 
 from unskew_engine import STATE_FORMAT
 from unskew_engine.errors import InputError
-from unskew_engine.options import TableSpec
-from unskew_engine.results import Described
+from unskew_schemas.patterns import Described
+from unskew_schemas.tables import TableSpec
 from unskew_store import cache
 from unskew_store.erasure import NewBlob, keeping
 from unskew_store.records import Dataset, Document, Job, Model, Versioned, new_id

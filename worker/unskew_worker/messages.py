@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from unskew_engine.options import TableSpec
-from unskew_engine.results import Described
+from unskew_schemas.base import Notice
+from unskew_schemas.patterns import Described
+from unskew_schemas.tables import TableSpec
 
 # Files that a task may leave in its scratch folder.
 TABLE_FILE = "table.parquet"
@@ -42,6 +43,8 @@ class Task(BaseModel):
     model: ModelFiles | None = None
     submitted_at: datetime | None = None
     data_uploaded_at: datetime | None = None
+    doubts: list[Notice] = []
+    """What the service knows against the inputs, such as a newer upload that was refused."""
     previous_causes: list[Described] | None = None
     """None unless a schedule started the job."""
 

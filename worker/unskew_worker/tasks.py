@@ -12,38 +12,26 @@ from pydantic import BaseModel
 from unskew_engine.audit.audit import audit
 from unskew_engine.audit.decisions import logged_decisions, scope_of
 from unskew_engine.audit.of_model import audit_model
-from unskew_engine.audit.options import AuditOptions
-from unskew_engine.audit.results import AuditResult
 from unskew_engine.evaluation import EvaluationSet
 from unskew_engine.explain import explain
 from unskew_engine.fairness.question import Question
 from unskew_engine.history import cause_changes
 from unskew_engine.models.base import Model
 from unskew_engine.models.families import choose_device, describe, make_model
-from unskew_engine.options import (
-    Device,
-    ExplainOptions,
-    GapOptions,
-    ImportRecipe,
-    Recipe,
-    SuspectsOptions,
-    TableSpec,
-)
 from unskew_engine.progress import Progress
-from unskew_engine.repair.options import RepairOptions
 from unskew_engine.repair.repair import repair
-from unskew_engine.repair.results import RepairResult
-from unskew_engine.results import (
-    CauseChanges,
-    ExplainResult,
-    FitResult,
-    SuspectsResult,
-    TableProfile,
-)
 from unskew_engine.tables.column_types import with_missing
 from unskew_engine.tables.reading import read_table
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.training import TrainingSet
+from unskew_schemas.audit import AuditOptions, AuditResult
+from unskew_schemas.base import Device
+from unskew_schemas.explain import CauseChanges, ExplainOptions, ExplainResult
+from unskew_schemas.gaps import GapOptions
+from unskew_schemas.models import FitResult, ImportRecipe, Recipe
+from unskew_schemas.repair import RepairOptions, RepairResult
+from unskew_schemas.suspects import SuspectsOptions, SuspectsResult
+from unskew_schemas.tables import TableProfile, TableSpec
 from unskew_worker.messages import (
     INFLUENCE_FILE,
     PROFILE_FILE,

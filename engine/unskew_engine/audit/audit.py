@@ -5,10 +5,9 @@ from dataclasses import replace
 from unskew_engine.audit.comparison import Comparison, rates_of, worst
 from unskew_engine.audit.decisions import Decisions, Scope
 from unskew_engine.audit.groups import partitions
-from unskew_engine.audit.options import AuditOptions
-from unskew_engine.audit.results import AuditedGroup, AuditResult, Check, Verdict
-from unskew_engine.results import Notice
 from unskew_engine.tables.table import Table
+from unskew_schemas.audit import AuditedGroup, AuditOptions, AuditResult, Check, Verdict
+from unskew_schemas.base import Notice
 
 MOST_NAMED = 5
 SAID_FIRST = ("no_data", "stale_data", "nothing_to_compare", "favorable_assumed")

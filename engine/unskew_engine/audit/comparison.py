@@ -8,8 +8,6 @@ import numpy as np
 
 from unskew_engine.audit.decisions import Decisions
 from unskew_engine.audit.groups import Partition
-from unskew_engine.audit.options import AuditOptions
-from unskew_engine.audit.results import AuditedGroup, Breakdown, Check, Gap, Verdict
 from unskew_engine.fairness import intervals
 from unskew_engine.fairness.intervals import Bounded, z_for
 from unskew_engine.fairness.metrics import (
@@ -21,6 +19,7 @@ from unskew_engine.fairness.metrics import (
     Rate,
 )
 from unskew_engine.tables.table import MISSING
+from unskew_schemas.audit import AuditedGroup, AuditOptions, Breakdown, Check, Gap, Verdict
 
 # A group is held against this many of those that are most surely treated well.
 MOST_RIVALS = 20

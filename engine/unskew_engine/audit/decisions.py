@@ -6,15 +6,14 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from unskew_engine.arrays import Floats, Ints, Mask
-from unskew_engine.audit.options import AuditOptions
 from unskew_engine.errors import InputError, blaming, listing, quoted
 from unskew_engine.fairness.metrics import FAVORABLE, UNFAVORABLE, UNLABELLED
-from unskew_engine.options import Scalar
-from unskew_engine.results import Notice
 from unskew_engine.tables.predicates import is_in, require_values
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import as_days, iso_date, key_of
 from unskew_engine.training import row_weights
+from unskew_schemas.audit import AuditOptions
+from unskew_schemas.base import Notice, Scalar
 
 YES_AND_NO = {"1": "0", "true": "false", "yes": "no"}
 

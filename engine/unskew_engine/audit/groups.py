@@ -6,12 +6,12 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from unskew_engine.arrays import Ints
-from unskew_engine.audit.options import AuditOptions, Sensitive
 from unskew_engine.errors import InputError, blaming, listing, quoted, suggestion
-from unskew_engine.options import Predicate
 from unskew_engine.tables.predicates import pattern_text
 from unskew_engine.tables.table import MISSING, MOST_CODES, Column, Table
 from unskew_engine.tables.values import Value, key_of, plain_number
+from unskew_schemas.audit import AuditOptions, Sensitive
+from unskew_schemas.patterns import Predicate
 
 MOST_GROUPS = 10_000
 

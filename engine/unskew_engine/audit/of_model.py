@@ -6,15 +6,14 @@ import numpy as np
 
 from unskew_engine.audit.audit import audit, worst_check
 from unskew_engine.audit.decisions import Decisions, Scope
-from unskew_engine.audit.options import AuditOptions
-from unskew_engine.audit.results import AuditResult
 from unskew_engine.errors import InputError
 from unskew_engine.evaluation import labelled_rows, table_notices
 from unskew_engine.fairness.gauge import cutoff_of
 from unskew_engine.models.base import Model
-from unskew_engine.options import ExplainOptions
-from unskew_engine.results import ExplainResult, Notice
 from unskew_engine.tables.table import Table
+from unskew_schemas.audit import AuditOptions, AuditResult
+from unskew_schemas.base import Notice
+from unskew_schemas.explain import ExplainOptions, ExplainResult
 
 Explainer = Callable[[Table, ExplainOptions], ExplainResult]
 

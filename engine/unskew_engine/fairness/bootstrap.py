@@ -9,7 +9,7 @@ from torch import Tensor
 
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.fairness.gauge import Gauge
-from unskew_engine.results import Interval
+from unskew_schemas.base import Interval
 
 RESAMPLES = 2000
 # Rows are dealt at random into blocks, and blocks are resampled. Sums of blocks vary as sums of

@@ -21,7 +21,8 @@ from unskew_engine.fairness.metrics import (
     responsibility,
 )
 from unskew_engine.numerics.matrix import Precisions
-from unskew_engine.options import Estimator, GapOptions
+from unskew_schemas.explain import Estimator
+from unskew_schemas.gaps import GapOptions
 
 # Decisions have no gradient. A sigmoid this wide, in log-odds, stands in for the step.
 STEP_WIDTH = 0.25

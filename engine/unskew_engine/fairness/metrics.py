@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unskew_engine.arrays import Floats
-from unskew_engine.options import Metric
+from unskew_schemas.gaps import Metric
 
 UNFAVORABLE, FAVORABLE, UNLABELLED = range(3)
 PRIVILEGED, PROTECTED, OTHER, UNKNOWN = range(4)

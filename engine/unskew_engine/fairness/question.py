@@ -23,8 +23,9 @@ from unskew_engine.fairness.metrics import (
     responsibility,
 )
 from unskew_engine.models.base import Model, remaining_weights
-from unskew_engine.options import Estimator, GapOptions
-from unskew_engine.results import Effect, GroupRates, Interval, Measured
+from unskew_schemas.base import Interval
+from unskew_schemas.explain import Estimator
+from unskew_schemas.gaps import Effect, GapOptions, GroupRates, Measured
 
 GROUP_NAMES = GROUP_FIELDS | {UNKNOWN: "unknown", OTHER: "other"}
 

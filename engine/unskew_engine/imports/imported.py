@@ -23,10 +23,10 @@ from unskew_engine.models.base import State
 from unskew_engine.models.frames import frame_of
 from unskew_engine.models.learner import Learner, probabilities
 from unskew_engine.models.refitted import RefittedModel
-from unskew_engine.options import ImportRecipe, ModelParams
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.values import as_number, key_of
 from unskew_engine.training import TrainingSet
+from unskew_schemas.models import ImportRecipe, ModelParams
 
 SAMPLED_ROWS = 5000
 # In standard errors of the correlation between the model's output and the label.

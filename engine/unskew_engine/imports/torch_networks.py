@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 from unskew_engine.arrays import Floats, Ints
 from unskew_engine.errors import InputError, listing
 from unskew_engine.imports.upload import Upload, not_a_classifier
-from unskew_engine.options import Options, Seed
+from unskew_schemas.base import Options, Seed
 
 Activation = Literal["relu", "tanh", "sigmoid", "gelu", "silu", "elu", "leaky_relu"]
 ACTIVATIONS: dict[str, type[nn.Module]] = {

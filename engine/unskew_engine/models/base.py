@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from unskew_engine.arrays import Floats, Mask
-from unskew_engine.options import Estimator
-from unskew_engine.results import Notice, Reproduction
 from unskew_engine.tables.table import Table
 from unskew_engine.training import TrainingSet
+from unskew_schemas.base import Notice
+from unskew_schemas.explain import Estimator
+from unskew_schemas.models import Reproduction
 
 # What a fit precomputes: parameters, per-row gradients and the Hessian.
 State = Mapping[str, NDArray[Any]]

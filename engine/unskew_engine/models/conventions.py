@@ -9,9 +9,9 @@ from torch import Tensor
 from unskew_engine.models.encoding import INTERCEPT, Encoder, NumberFeature, weighted_medians
 from unskew_engine.numerics.matrix import Matrix
 from unskew_engine.numerics.newton import Penalty
-from unskew_engine.options import ModelParams
-from unskew_engine.results import Notice
 from unskew_engine.tables.table import Table
+from unskew_schemas.base import Notice
+from unskew_schemas.models import ModelParams
 
 # Per unit of row weight. Without it, separable classes have no optimum.
 WEAKEST_PENALTY = 1e-10

@@ -11,9 +11,9 @@ from unskew_engine.models.base import RowScorer
 from unskew_engine.numerics.curvature import TINY, Operator, Solver
 from unskew_engine.numerics.matrix import LinearMap, Matrix, Precisions
 from unskew_engine.numerics.newton import MarginLoss
-from unskew_engine.options import Estimator
 from unskew_engine.tables.table import Table
 from unskew_engine.training import DistinctRows
+from unskew_schemas.explain import Estimator
 
 ROWS_PER_CHUNK = 1 << 16
 

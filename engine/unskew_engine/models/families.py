@@ -10,10 +10,10 @@ from unskew_engine.models.base import Model, State
 from unskew_engine.models.linear import LinearModel
 from unskew_engine.models.network import Network
 from unskew_engine.numerics.threads import in_parallel
-from unskew_engine.options import Device
-from unskew_engine.results import FitResult
 from unskew_engine.tables.table import Table
 from unskew_engine.training import TrainingSet
+from unskew_schemas.base import Device
+from unskew_schemas.models import FitResult
 
 
 def _tree_ensemble(training: TrainingSet, device: torch.device, state: State | None) -> Model:

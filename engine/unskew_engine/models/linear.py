@@ -23,10 +23,10 @@ from unskew_engine.numerics.curvature import (
 )
 from unskew_engine.numerics.matrix import Matrix, Precisions
 from unskew_engine.numerics.newton import MarginLoss, Objective
-from unskew_engine.options import Estimator
-from unskew_engine.results import Notice
 from unskew_engine.tables.table import Table
 from unskew_engine.training import TrainingSet
+from unskew_schemas.base import Notice
+from unskew_schemas.explain import Estimator
 
 MARGINS = {"logistic": 0.0, "svm": 1.0}
 AFFORDABLE_ROWS = 6_000_000

@@ -15,10 +15,10 @@ from unskew_engine.numerics.curvature import MOST_STORED_PARAMETERS, ROWS_PER_CH
 from unskew_engine.numerics.matrix import Matrix, Precisions
 from unskew_engine.numerics.newton import MarginLoss
 from unskew_engine.numerics.threads import batches, in_parallel
-from unskew_engine.options import Estimator
-from unskew_engine.results import Notice
 from unskew_engine.tables.table import Table
 from unskew_engine.training import TrainingSet
+from unskew_schemas.base import Notice
+from unskew_schemas.explain import Estimator
 
 # Per unit of row weight. Training stops short of the optimum in flat directions, and so must we.
 DAMPING = 1e-3

@@ -21,10 +21,11 @@ from unskew_engine.models.learner import Learner
 from unskew_engine.models.linear import LinearModel, LinearView, logistic_stand_in
 from unskew_engine.models.reproduction import compare, distance, poor_match
 from unskew_engine.numerics.threads import in_parallel
-from unskew_engine.options import Estimator
-from unskew_engine.results import Notice, Reproduction
 from unskew_engine.tables.table import Table
 from unskew_engine.training import TrainingSet
+from unskew_schemas.base import Notice
+from unskew_schemas.explain import Estimator
+from unskew_schemas.models import Reproduction
 
 AFFORDABLE_RETRAINS = 20
 COMPARED_ROWS = 10_000

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from unskew_engine.arrays import Floats
-from unskew_engine.results import Notice, Reproduction
+from unskew_schemas.base import Notice
+from unskew_schemas.models import Reproduction
 
 # Mean differences in probability.
 EXACT = 1e-7

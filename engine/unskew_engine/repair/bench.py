@@ -14,11 +14,11 @@ from unskew_engine.fairness.question import Question
 from unskew_engine.models.base import View
 from unskew_engine.models.linear import LinearModel
 from unskew_engine.numerics.threads import batches, in_parallel
-from unskew_engine.repair.options import Step
 from unskew_engine.repair.plans import apply_steps, repaired_training
 from unskew_engine.search.guide import MOST_EVALUATION_ROWS
 from unskew_engine.tables.predicates import Pattern, covers, covers_where_known
 from unskew_engine.training import TrainingSet
+from unskew_schemas.repair import Step
 
 Steps = tuple[Step, ...]
 PLANS_PER_BATCH = 16

@@ -13,7 +13,6 @@ from unskew_engine.evaluation import groups_of
 from unskew_engine.fairness.metrics import PRIVILEGED, PROTECTED
 from unskew_engine.models.linear import LinearModel
 from unskew_engine.numerics.threads import batches, in_parallel
-from unskew_engine.options import GapOptions
 from unskew_engine.search.neighbours import added_or_swapped, moved, shortened
 from unskew_engine.search.row_sets import (
     RowSets,
@@ -24,6 +23,7 @@ from unskew_engine.search.row_sets import (
     varied,
 )
 from unskew_engine.search.space import PatternSpace, lengths, unpack
+from unskew_schemas.gaps import GapOptions
 
 SMALLEST_SUPPORT = 0.02
 # The rest of the group has to show what is usual for it.

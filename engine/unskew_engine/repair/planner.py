@@ -11,11 +11,11 @@ from unskew_engine.progress import Progress
 from unskew_engine.repair.bench import Bench, Outcome, RealBench, Rehearsal, Steps
 from unskew_engine.repair.causes import find_causes
 from unskew_engine.repair.goal import LAST_PRICE, Goal, tune
-from unskew_engine.repair.options import RepairOptions, Step
 from unskew_engine.repair.plans import pattern_columns
 from unskew_engine.repair.proposals import Conditions, Proposer, label_conditions, step_on
 from unskew_engine.search.space import PatternSpace
 from unskew_engine.tables.predicates import Pattern, covers
+from unskew_schemas.repair import RepairOptions, Step
 
 REHEARSED_TRIES = 4
 REAL_TRIES = 4

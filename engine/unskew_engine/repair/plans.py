@@ -7,12 +7,12 @@ import numpy as np
 
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.errors import InputError, blaming, quoted
-from unskew_engine.options import TableSpec
-from unskew_engine.repair.options import Plan, RepairOptions, Step
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.training import TrainingSet
 from unskew_engine.updates.changes import changed, mutable_columns
+from unskew_schemas.repair import Plan, RepairOptions, Step
+from unskew_schemas.tables import TableSpec
 
 NEW_WEIGHTS = "sample_weight"
 

@@ -8,13 +8,13 @@ import numpy as np
 from unskew_engine.arrays import Floats, Ints
 from unskew_engine.errors import InputError
 from unskew_engine.fairness.question import Question
-from unskew_engine.options import Change, Predicate
-from unskew_engine.repair.options import Action, RepairOptions, Step
 from unskew_engine.search.space import PatternSpace, unpack
 from unskew_engine.tables.predicates import covers
 from unskew_engine.training import TrainingSet
 from unskew_engine.updates.best_update import Updater
 from unskew_engine.updates.changes import mutable_columns
+from unskew_schemas.patterns import Change, Predicate
+from unskew_schemas.repair import Action, RepairOptions, Step
 
 FEWEST_ROWS = 10
 QUANTILES = 16

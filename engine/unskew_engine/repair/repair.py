@@ -9,13 +9,13 @@ from unskew_engine.fairness.metrics import METRICS, RATES, gap_of
 from unskew_engine.fairness.question import Question
 from unskew_engine.numerics.threads import in_parallel
 from unskew_engine.progress import Progress, silent
-from unskew_engine.repair.options import RepairOptions
 from unskew_engine.repair.planner import Planner
 from unskew_engine.repair.plans import apply_steps, check_repair_options, plan_of, repaired_table
-from unskew_engine.repair.results import RepairResult, RepairStep, Standing
-from unskew_engine.results import Measured, Notice
 from unskew_engine.summary import gap_result
 from unskew_engine.tables.table import Table
+from unskew_schemas.base import Notice
+from unskew_schemas.gaps import Measured
+from unskew_schemas.repair import RepairOptions, RepairResult, RepairStep, Standing
 
 
 def repair(

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from unskew_engine.arrays import Floats, Ints
-from unskew_engine.options import Operator, Predicate
 from unskew_engine.tables.table import MISSING, Column
+from unskew_schemas.patterns import Operator, Predicate
 
 MOST_NUMBER_BINS = 64
 MOST_CATEGORY_BINS = 250

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from unskew_engine.fairness.question import Question
-from unskew_engine.options import ExplainOptions
 from unskew_engine.progress import Progress
-from unskew_engine.results import Candidate, Retrains, Skipped
 from unskew_engine.search.default import default_search
 from unskew_engine.search.guide import Guide
 from unskew_engine.search.lattice import lattice_search
@@ -17,6 +15,7 @@ from unskew_engine.search.trials import Trial, run_trials
 from unskew_engine.search.verify import Verifier
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Table
+from unskew_schemas.explain import Candidate, ExplainOptions, Retrains, Skipped
 
 MOST_TWIN_EVALUATION_ROWS = 200_000
 SEARCHES = {"auto": default_search, "lattice": lattice_search, "tree": tree_search}

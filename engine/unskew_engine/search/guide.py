@@ -8,10 +8,10 @@ from unskew_engine.fairness.gauge import Impact, stand_in_gauge, steering_gauge
 from unskew_engine.fairness.question import Question
 from unskew_engine.models.base import RowScorer
 from unskew_engine.numerics.threads import batches, in_parallel
-from unskew_engine.options import ExplainOptions
 from unskew_engine.search.row_sets import RowSets, sums_over
 from unskew_engine.search.space import PatternSpace
 from unskew_engine.training import TrainingSet
+from unskew_schemas.explain import ExplainOptions
 
 MOST_EVALUATION_ROWS = 30_000
 CELLS_PER_BATCH = {"cpu": 1 << 20, "cuda": 1 << 25}

@@ -3,10 +3,10 @@
 import numpy as np
 
 from unskew_engine.arrays import Bits, Floats, Ints, Mask
-from unskew_engine.options import ExplainOptions
 from unskew_engine.search.guide import Guide
 from unskew_engine.search.row_sets import count_rows, shared_rows
 from unskew_engine.search.space import COARSE_QUANTILES, lengths
+from unskew_schemas.explain import ExplainOptions
 
 # An estimate this close to the accuracy limit may be on the wrong side of it.
 ACCURACY_DOUBT = 0.003

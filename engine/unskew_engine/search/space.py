@@ -7,10 +7,10 @@ conditions in descending order, padded with zeros.
 import numpy as np
 
 from unskew_engine.arrays import Ints
-from unskew_engine.options import Predicate
 from unskew_engine.search.bins import Bins, CategoryBins, NumberBins
 from unskew_engine.tables.predicates import Pattern
 from unskew_engine.tables.table import Table
+from unskew_schemas.patterns import Predicate
 
 COARSE_QUANTILES = 8
 

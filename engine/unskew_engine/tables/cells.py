@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unskew_engine.arrays import Ints, Mask
-from unskew_engine.options import DecimalMark
 from unskew_engine.tables.numbers import Reading, read_numbers
 from unskew_engine.tables.table import MISSING
+from unskew_schemas.tables import DecimalMark
 
 Place = Callable[[int], str]
 """Where a row is in its file. Messages give that and never the value, which may be personal."""

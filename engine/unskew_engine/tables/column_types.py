@@ -7,13 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unskew_engine.errors import InputError, quoted
-from unskew_engine.options import LONGEST_TEXT, ColumnType, DecimalMark
 from unskew_engine.tables.cells import Cells, Place
 from unskew_engine.tables.dates import date_column
 from unskew_engine.tables.numbers import MISSING_KEYS, Reading, has_codes
 from unskew_engine.tables.predicates import is_in
 from unskew_engine.tables.table import MISSING, Column, Table
 from unskew_engine.tables.values import as_number
+from unskew_schemas.base import LONGEST_TEXT
+from unskew_schemas.tables import ColumnType, DecimalMark
 
 MOST_CATEGORIES = 20_000
 FEWEST_TEXT_VALUES = 20

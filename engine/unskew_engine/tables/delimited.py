@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from unskew_engine.errors import InputError
-from unskew_engine.options import TableSpec
 from unskew_engine.tables.limits import check_shape
 from unskew_engine.tables.long_files import read_in_pieces
 from unskew_engine.tables.numbers import MISSING_KEYS
 from unskew_engine.tables.text_files import TextFile
 from unskew_engine.tables.values import key_of
+from unskew_schemas.tables import TableSpec
 
 SEPARATORS = ",;\t|"
 SAMPLE_CHARACTERS = 1 << 20

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unskew_engine.arrays import Floats, Mask
-from unskew_engine.options import DecimalMark
+from unskew_schemas.tables import DecimalMark
 
 # Missing only in a column that is otherwise numbers. Among words, `NA` may be Namibia.
 MISSING_WORDS = pa.array(

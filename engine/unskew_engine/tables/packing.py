@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from unskew_engine.errors import InputError
-from unskew_engine.options import FileFormat
 from unskew_engine.tables.limits import check_shape, check_unpacked
+from unskew_schemas.tables import FileFormat
 
 CHUNK_BYTES = 1 << 20
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"

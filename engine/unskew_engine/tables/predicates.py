@@ -8,9 +8,9 @@ import numpy as np
 
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.errors import InputError, quoted, suggestion
-from unskew_engine.options import Predicate
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import Value, as_number, key_of
+from unskew_schemas.patterns import Predicate
 
 Pattern = tuple[Predicate, ...]
 

@@ -8,8 +8,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from unskew_engine.errors import InputError, blaming, quoted
-from unskew_engine.options import TableSpec
-from unskew_engine.results import Detected
 from unskew_engine.tables.delimited import DelimitedFile
 from unskew_engine.tables.json_lines import read_json_lines
 from unskew_engine.tables.packing import format_of, gunzipped, is_gzip, unpacked_size
@@ -18,6 +16,7 @@ from unskew_engine.tables.table import Table
 from unskew_engine.tables.text_files import TextFile
 from unskew_engine.tables.typing import typed_table
 from unskew_engine.tables.workbooks import write_sheet_as_csv
+from unskew_schemas.tables import Detected, TableSpec
 
 
 def read_table(path: Path, spec: TableSpec, scratch: Path) -> tuple[Table, Detected]:

@@ -15,8 +15,6 @@ from numpy.typing import NDArray
 
 from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.errors import InputError, quoted, suggestion
-from unskew_engine.options import ColumnType
-from unskew_engine.results import ColumnProfile, Detected, TableProfile
 from unskew_engine.tables.values import (
     MILLISECONDS_PER_DAY,
     Value,
@@ -26,6 +24,7 @@ from unskew_engine.tables.values import (
     key_of,
     plain_number,
 )
+from unskew_schemas.tables import ColumnProfile, ColumnType, Detected, TableProfile
 
 MISSING = -1
 UNSEEN = -2

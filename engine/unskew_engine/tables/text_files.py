@@ -8,9 +8,9 @@ import charset_normalizer
 import numpy as np
 
 from unskew_engine.errors import InputError
-from unskew_engine.options import TableSpec
 from unskew_engine.tables.limits import check_shape
 from unskew_engine.tables.packing import CHUNK_BYTES, head_of
+from unskew_schemas.tables import TableSpec
 
 
 @dataclass(frozen=True)

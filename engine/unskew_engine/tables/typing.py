@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unskew_engine.errors import InputError, quoted, suggestion
-from unskew_engine.options import LONGEST_TEXT, ColumnType, DecimalMark, TableSpec
-from unskew_engine.results import Detected
 from unskew_engine.tables.cells import Cells, Place, data_row
 from unskew_engine.tables.column_types import numeric_column, typed_column
 from unskew_engine.tables.dates import date_column
 from unskew_engine.tables.numbers import plain_numbers
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import key_of
+from unskew_schemas.base import LONGEST_TEXT
+from unskew_schemas.tables import ColumnType, DecimalMark, Detected, TableSpec
 
 GLIMPSE = 1000
 

@@ -14,12 +14,12 @@ from unskew_engine.fairness.metrics import responsibility
 from unskew_engine.fairness.question import Question
 from unskew_engine.models.base import RowScorer
 from unskew_engine.numerics.threads import in_parallel
-from unskew_engine.options import Change
-from unskew_engine.results import Update
 from unskew_engine.tables.predicates import is_in
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import Value, plain_number
 from unskew_engine.updates.changes import changed
+from unskew_schemas.explain import Update
+from unskew_schemas.patterns import Change
 
 Changes = tuple[Change, ...]
 

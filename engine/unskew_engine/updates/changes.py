@@ -8,12 +8,13 @@ import numpy as np
 
 from unskew_engine.arrays import Mask
 from unskew_engine.errors import InputError, blaming, quoted
-from unskew_engine.options import Change, ExplainOptions
-from unskew_engine.repair.options import RepairOptions
 from unskew_engine.tables.predicates import covers, is_in, require_spelling, require_values
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import as_number, key_of
 from unskew_engine.training import TrainingSet
+from unskew_schemas.explain import ExplainOptions
+from unskew_schemas.patterns import Change
+from unskew_schemas.repair import RepairOptions
 
 
 def changed(table: Table, rows: Mask, changes: Sequence[Change], domain: Table) -> Table:

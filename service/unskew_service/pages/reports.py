@@ -5,18 +5,14 @@ from typing import Any, Literal
 import pyarrow as pa
 from fastapi import HTTPException, Response
 
-from unskew_engine.audit.results import AuditedGroup, AuditResult
 from unskew_engine.fairness.metrics import METRICS
-from unskew_engine.repair.results import RepairResult, RepairStep
-from unskew_engine.results import (
-    Cluster,
-    ExplainResult,
-    Explanation,
-    Interval,
-    SuspectsResult,
-    TableProfile,
-)
 from unskew_engine.tables.writing import csv_text
+from unskew_schemas.audit import AuditedGroup, AuditResult
+from unskew_schemas.base import Interval
+from unskew_schemas.explain import ExplainResult, Explanation
+from unskew_schemas.repair import RepairResult, RepairStep
+from unskew_schemas.suspects import Cluster, SuspectsResult
+from unskew_schemas.tables import TableProfile
 from unskew_service import schemas
 from unskew_service.pages.rendering import page
 

@@ -1,0 +1,1 @@
+"""The options, results and resources of the API. They need only pydantic."""

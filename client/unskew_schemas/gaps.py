@@ -1,0 +1,94 @@
+"""The options and results that every job about a gap shares."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from unskew_schemas.base import Interval, Notice, Options, Result, Seed
+from unskew_schemas.models import Reproduction
+from unskew_schemas.patterns import Predicates
+
+Metric = Literal[
+    "statistical_parity",
+    "equal_opportunity",
+    "predictive_parity",
+    "predictive_equality",
+    "equalized_odds",
+]
+Basis = Literal["decision", "probability"]
+
+
+class GapOptions(Options):
+    """Which gap to look at, and how to check what is found."""
+
+    privileged: Predicates
+    protected: Predicates | None = None
+    """By default every other row whose group is known."""
+    metric: Metric = "statistical_parity"
+    basis: Basis = "decision"
+    holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.5
+    """The share of evaluation rows that the search never sees and that effects are measured on."""
+    seed: Seed = 0
+
+
+class Rates(Result):
+    """With 95% intervals. A rate with no rows to rest on is null."""
+
+    favorable_rate: float | None = None
+    favorable_rate_interval: Interval | None = None
+    true_positive_rate: float | None = None
+    true_positive_rate_interval: Interval | None = None
+    false_positive_rate: float | None = None
+    false_positive_rate_interval: Interval | None = None
+    precision: float | None = None
+    precision_interval: Interval | None = None
+
+
+class GroupRates(Rates):
+    """On all evaluation rows, on the job's basis."""
+
+    name: Literal["privileged", "protected", "unknown", "other"]
+    """`unknown` rows lack a value that defines the groups. `other` rows are in neither group."""
+    text: str
+    rows: int
+
+
+class Measured(Result):
+    """What the held-out rows gave, or all evaluation rows with `holdout: 0`."""
+
+    rows: int
+    gap_before: float
+    gap_after: float
+    accuracy_before: float
+    accuracy_after: float
+
+
+class Effect(Result):
+    """The outcome of one real retrain."""
+
+    responsibility: float
+    """The share of the gap that goes away: 1 - |gap after| / |gap before|."""
+    responsibility_interval: Interval
+    """95%, from a paired bootstrap of the evaluation rows."""
+    confirmed: bool | None
+    """The interval is above zero and the gap is more than noise. Null with `holdout: 0`."""
+    measured: Measured
+
+
+class GapResult(Result):
+    summary: str
+    metric: Metric
+    basis: Basis
+    gap: float
+    """The metric for the privileged group minus that for the protected group, on all rows."""
+    gap_interval: Interval
+    gap_exceeds_noise: bool
+    """Whether the gap is beyond what sampling the evaluation and training rows could cause."""
+    retraining_noise: float = 0
+    """The share of the gap that random training alone can move. Effects count beyond this."""
+    reproduction: Reproduction | None = None
+    """Null for a built-in model."""
+    accuracy: float
+    groups: list[GroupRates]
+    warnings: list[Notice]
+    provenance: dict[str, Any] = {}

@@ -1,0 +1,38 @@
+"""The options and the result of `suspects`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from unskew_schemas.gaps import Effect, GapOptions, GapResult
+from unskew_schemas.patterns import Predicate
+
+
+class SuspectsOptions(GapOptions):
+    k: Annotated[int, Field(ge=1, le=50)] = 6
+    """How many clusters to report."""
+    method: Literal["kmeans", "gaussian_mixture"] = "kmeans"
+    clusters: Annotated[int, Field(ge=2, le=2000)] | None = None
+    """How many to form. By default twice the square root of the rows, and 500 at most."""
+
+
+class Cluster(Effect):
+    id: str
+    rows: int
+    support: float
+    row_ids: list[int]
+    favorable_share: float
+    """Of its rows' labels."""
+    density: float
+    """Rows over spread. Injected copies are far denser than real people."""
+    estimate: float
+    pattern: list[Predicate]
+    """The nearest readable pattern. Effects are those of the cluster's own rows."""
+    text: str
+    pattern_match: float
+    """Rows in both the cluster and the pattern, over rows in either."""
+
+
+class SuspectsResult(GapResult):
+    clusters: list[Cluster]
+    """Worst first."""

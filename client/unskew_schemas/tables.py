@@ -1,0 +1,68 @@
+"""How a file is to be read, and what was found in it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from unskew_schemas.base import Options, Result, Text
+
+ColumnType = Literal["numeric", "date", "categorical", "text"]
+FileFormat = Literal["csv", "xlsx", "parquet", "jsonl"]
+DecimalMark = Literal[".", ","]
+
+
+class TableSpec(Options):
+    """How to read a file, where what is detected is not what you want."""
+
+    types: dict[Text, ColumnType] = {}
+    """Column types, for example `categorical` for integer codes."""
+    missing: list[Text] = []
+    """Cell values that mean missing in every column, besides the empty cell."""
+    format: FileFormat | None = None
+    encoding: Annotated[str, Field(pattern=r"^[a-zA-Z0-9_-]{1,30}$")] | None = None
+    """Such as `cp1250`."""
+    sheet: Text | None = None
+    separator: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
+    decimal: DecimalMark | None = None
+    day_first: bool | None = None
+    """Whether 01/02/2027 is the first of February."""
+    skip_rows: Annotated[int, Field(ge=0, le=1000)] | None = None
+    """Lines above the header."""
+    columns: Annotated[list[Text], Field(min_length=2)] | None = None
+    """Column names, for a CSV file that has no header."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, UnicodeError) as error:
+            raise ValueError("there is no such text encoding") from error
+        return name
+
+
+class ColumnProfile(Result):
+    name: str
+    type: ColumnType
+    missing: int
+
+
+class Detected(Result):
+    """How the file was read. The `spec` of an upload overrides each of these by its name."""
+
+    format: FileFormat
+    gzip: bool = False
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    skip_rows: int | None = None
+    decimal: DecimalMark | None = None
+    day_first: bool | None = None
+    empty_rows: int = 0
+    """Rows with separators and no values, which were dropped."""
+
+
+class TableProfile(Result):
+    rows: int
+    columns: list[ColumnProfile]
+    detected: Detected | None = None
