@@ -2771,6 +2771,17 @@ components:
           title: Explain
           description: Whether a model that fails has its worst gap explained.
           default: true
+        entity_column:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: boolean
+            const: false
+          - type: 'null'
+          title: Entity Column
+          description: The column that identifies a person, whose rows count as one in intervals and splits.
+            By default a repeated id is found. False treats every row as a person.
         seed:
           type: integer
           exclusiveMaximum: 4294967296.0
@@ -2808,8 +2819,23 @@ components:
             pattern: ^[^\x00]*$
           - type: 'null'
           title: Label
-          description: 'With `decision_column`: true outcomes, if there are any, spelt as the decisions
-            are.'
+          description: 'With `decision_column`: true outcomes, if there are any.'
+        favorable_label:
+          anyOf:
+          - items:
+              anyOf:
+              - type: boolean
+              - type: integer
+              - type: number
+              - type: string
+                maxLength: 1000
+                pattern: ^[^\x00]*$
+            type: array
+            maxItems: 1000
+            minItems: 1
+          - type: 'null'
+          title: Favorable Label
+          description: The label's good values. Needed unless the label has the same values as the decisions.
         weight_column:
           anyOf:
           - type: string
@@ -2873,6 +2899,13 @@ components:
         summary:
           type: string
           title: Summary
+        doubts:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Doubts
+          description: The warnings that rule out a pass. The summary starts with them.
+          default: []
         not_assessed:
           items:
             type: string
@@ -2890,6 +2923,12 @@ components:
         comparisons:
           type: integer
           title: Comparisons
+        entity_column:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Entity Column
+          description: The column whose rows were counted as one person, if there was one.
         accuracy:
           anyOf:
           - type: number
@@ -3027,7 +3066,7 @@ components:
         assessed:
           type: boolean
           title: Assessed
-          description: False below `min_group_rows`.
+          description: False below `min_group_rows`, unless the group is clearly past a limit.
         is_reference:
           type: boolean
           title: Is Reference
@@ -3627,6 +3666,17 @@ components:
           description: The share of evaluation rows that the search never sees and that effects are measured
             on.
           default: 0.5
+        entity_column:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: boolean
+            const: false
+          - type: 'null'
+          title: Entity Column
+          description: The column that identifies a person, whose rows count as one in intervals and splits.
+            By default a repeated id is found. False treats every row as a person.
         seed:
           type: integer
           exclusiveMaximum: 4294967296.0
@@ -3807,6 +3857,12 @@ components:
           - $ref: '#/components/schemas/Reproduction'
           - type: 'null'
           description: Null for a built-in model.
+        entity_column:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Entity Column
+          description: The column whose rows were counted as one person, if there was one.
         accuracy:
           type: number
           title: Accuracy
@@ -5138,6 +5194,17 @@ components:
           description: The share of evaluation rows that the search never sees and that effects are measured
             on.
           default: 0.5
+        entity_column:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: boolean
+            const: false
+          - type: 'null'
+          title: Entity Column
+          description: The column that identifies a person, whose rows count as one in intervals and splits.
+            By default a repeated id is found. False treats every row as a person.
         seed:
           type: integer
           exclusiveMaximum: 4294967296.0
@@ -5301,6 +5368,12 @@ components:
           - $ref: '#/components/schemas/Reproduction'
           - type: 'null'
           description: Null for a built-in model.
+        entity_column:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Entity Column
+          description: The column whose rows were counted as one person, if there was one.
         accuracy:
           type: number
           title: Accuracy
@@ -5325,8 +5398,7 @@ components:
         target_reached:
           type: boolean
           title: Target Reached
-          description: On either part of the evaluation rows, and `gap_after_interval` does not rule it
-            out.
+          description: Whether `gap_after` is within the target.
         gap_after:
           type: number
           title: Gap After
@@ -5804,7 +5876,7 @@ components:
       - rates
       - gaps
       title: Standing
-      description: 'A retrained model on the held-out rows, or on all evaluation rows with `holdout: 0`.'
+      description: Each figure on all evaluation rows, plus its change on the held-out rows.
     Step:
       properties:
         action:
@@ -5907,6 +5979,17 @@ components:
           description: The share of evaluation rows that the search never sees and that effects are measured
             on.
           default: 0.5
+        entity_column:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: boolean
+            const: false
+          - type: 'null'
+          title: Entity Column
+          description: The column that identifies a person, whose rows count as one in intervals and splits.
+            By default a repeated id is found. False treats every row as a person.
         seed:
           type: integer
           exclusiveMaximum: 4294967296.0
@@ -6004,6 +6087,12 @@ components:
           - $ref: '#/components/schemas/Reproduction'
           - type: 'null'
           description: Null for a built-in model.
+        entity_column:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Entity Column
+          description: The column whose rows were counted as one person, if there was one.
         accuracy:
           type: number
           title: Accuracy

@@ -43,6 +43,8 @@ DATASETS = {
         PublicData("real/adult", "income", ">50K", "sex=Male", "sex == 'Male'"),
         PublicData("real/compas", "two_year_recid", 0, "race=Caucasian", "race == 'Caucasian'"),
         PublicData("real/german", "credit", "good", "age>=45", "age >= 45"),
+        PublicData("real/bank", "y", "yes", "marital=single", "marital == 'single'"),
+        PublicData("real/meps", "status", 1, "RACE=1", "RACE == 1"),
         PublicData("paper/german", "credit", 1, "age=1", "age == 1", **PAPER_SETTING),
         PublicData("paper/adult", "income", 1, "gender=1", "gender == 1", **PAPER_SETTING),
         PublicData("paper/sqf", "frisked", 1, "race=1", "race == 1", **PAPER_SETTING),

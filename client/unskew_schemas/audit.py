@@ -11,6 +11,7 @@ from pydantic import (
 )
 
 from unskew_schemas.base import (
+    EntityColumn,
     Interval,
     Notice,
     Options,
@@ -111,6 +112,7 @@ class AuditOptions(Options):
     """Of the newest date in the window, or else of the dataset's upload. Older data cannot pass."""
     explain: bool = True
     """Whether a model that fails has its worst gap explained."""
+    entity_column: EntityColumn = None
     seed: Seed = 0
 
     decision_column: Text | None = None
@@ -118,7 +120,9 @@ class AuditOptions(Options):
     favorable: Values | None = None
     """With `decision_column`: the good decisions. By default 1, true or yes."""
     label: Text | None = None
-    """With `decision_column`: true outcomes, if there are any, spelt as the decisions are."""
+    """With `decision_column`: true outcomes, if there are any."""
+    favorable_label: Values | None = None
+    """The label's good values. Needed unless the label has the same values as the decisions."""
     weight_column: Text | None = None
     """With `decision_column`. A model's audit uses the model's."""
 
@@ -155,7 +159,7 @@ class AuditedGroup(Rates):
     pattern: list[Predicate]
     rows: int
     assessed: bool
-    """False below `min_group_rows`."""
+    """False below `min_group_rows`, unless the group is clearly past a limit."""
     is_reference: bool = False
     impact_ratio: float | None = None
     """The favourable rate over the reference group's."""
@@ -178,11 +182,15 @@ class Breakdown(Result):
 class AuditResult(Result):
     verdict: Verdict
     summary: str
+    doubts: list[Notice] = []
+    """The warnings that rule out a pass. The summary starts with them."""
     not_assessed: list[str]
     rows: int
     """With a decision, inside the window."""
     lowest_impact_ratio: float | None
     comparisons: int
+    entity_column: str | None = None
+    """The column whose rows were counted as one person, if there was one."""
     accuracy: float | None = None
     groups: list[AuditedGroup]
     breakdowns: list[Breakdown]

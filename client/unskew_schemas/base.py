@@ -9,6 +9,13 @@ LONGEST_TEXT = 1000
 # Postgres cannot store a NUL character in text.
 Text = Annotated[str, Field(max_length=LONGEST_TEXT, pattern=r"^[^\x00]*$")]
 Scalar = bool | int | float | Text
+EntityColumn = Annotated[
+    Text | Literal[False] | None,
+    Field(
+        description="The column that identifies a person, whose rows count as one in intervals "
+        "and splits. By default a repeated id is found. False treats every row as a person."
+    ),
+]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Interval = tuple[float, float]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from unskew_schemas.base import Interval, Notice, Options, Result, Seed
+from unskew_schemas.base import EntityColumn, Interval, Notice, Options, Result, Seed
 from unskew_schemas.models import Reproduction
 from unskew_schemas.patterns import Predicates
 
@@ -28,6 +28,7 @@ class GapOptions(Options):
     basis: Basis = "decision"
     holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.5
     """The share of evaluation rows that the search never sees and that effects are measured on."""
+    entity_column: EntityColumn = None
     seed: Seed = 0
 
 
@@ -88,6 +89,8 @@ class GapResult(Result):
     """The share of the gap that random training alone can move. Effects count beyond this."""
     reproduction: Reproduction | None = None
     """Null for a built-in model."""
+    entity_column: str | None = None
+    """The column whose rows were counted as one person, if there was one."""
     accuracy: float
     groups: list[GroupRates]
     warnings: list[Notice]

@@ -59,7 +59,7 @@ class Plan(Result):
 
 
 class Standing(Result):
-    """A retrained model on the held-out rows, or on all evaluation rows with `holdout: 0`."""
+    """Each figure on all evaluation rows, plus its change on the held-out rows."""
 
     gap: float | None
     accuracy: float
@@ -81,7 +81,7 @@ class RepairStep(Step):
 class RepairResult(GapResult):
     target_gap: float
     target_reached: bool
-    """On either part of the evaluation rows, and `gap_after_interval` does not rule it out."""
+    """Whether `gap_after` is within the target."""
     gap_after: float
     """`gap` plus its change on the held-out rows."""
     gap_after_interval: Interval

@@ -6,6 +6,7 @@ from typing import Literal, Self
 import numpy as np
 
 from unskew_engine.arrays import Floats, Ints, Mask
+from unskew_engine.entities import Entities, find_entities
 from unskew_engine.errors import InputError, blaming, listing, quoted
 from unskew_engine.fairness.metrics import (
     FAVORABLE,
@@ -18,10 +19,15 @@ from unskew_engine.fairness.metrics import (
     UNLABELLED,
 )
 from unskew_engine.tables.column_types import with_type_of
-from unskew_engine.tables.predicates import covers, is_in, pattern_text, require_spelling
+from unskew_engine.tables.predicates import covers, pattern_text, require_spelling
 from unskew_engine.tables.table import UNSEEN, Column, Table
-from unskew_engine.tables.values import key_of
-from unskew_engine.training import TrainingSet, require_usable_numbers, row_weights
+from unskew_engine.training import (
+    TrainingSet,
+    has_label,
+    label_key,
+    require_usable_numbers,
+    row_weights,
+)
 from unskew_schemas.base import Notice
 from unskew_schemas.explain import LabelRate
 from unskew_schemas.gaps import GapOptions
@@ -41,12 +47,18 @@ class EvaluationSet:
     weights: Floats
     held_out: Mask
     """All false with `holdout: 0`."""
+    entities: Entities | None
 
     @classmethod
     def of(cls, table: Table, training: TrainingSet, options: GapOptions) -> Self:
         table, outcome, weights = labelled_rows(table, training)
         group = groups_of(table, options)
-        evaluation = cls(table, group, outcome, weights, _hold_out(group, outcome, options))
+        defining = [
+            table[each.column].name for each in options.privileged + (options.protected or [])
+        ]
+        entities = find_entities(table, options.entity_column, [group], defining)
+        held_out = _hold_out(group * 3 + outcome, entities, options)
+        evaluation = cls(table, group, outcome, weights, held_out, entities)
         evaluation._require_rows_for(options, field=None)
         if options.holdout:
             for part in (evaluation.held_out, ~evaluation.held_out):
@@ -61,6 +73,7 @@ class EvaluationSet:
             outcome=self.outcome[rows],
             weights=self.weights[rows],
             held_out=self.held_out[rows],
+            entities=self.entities and self.entities.take(rows),
         )
 
     def sample(self, rows: int, seed: int) -> Self:
@@ -85,6 +98,7 @@ class EvaluationSet:
             "the accuracy limit applies to all rows.",
         }
         own = [Notice(code=code, message=text) for code, text in messages.items() if text]
+        own += [self.entities.notice()] if self.entities else []
         return own + table_notices(self.table, self.outcome, training)
 
     def _require_rows_for(self, options: GapOptions, field: str | None) -> None:
@@ -214,10 +228,10 @@ def _outcomes(label: Column, training: TrainingSet) -> Ints:
     if label.missing.all():
         return np.full(len(label.values), UNLABELLED)
     trained = training.table[training.label].distinct_values()
-    known = {key_of(value) for value in trained}
-    favorable = {key_of(value) for value in training.recipe.favorable}
-    new = [value for value in label.distinct_values() if key_of(value) not in known]
-    respelt = any(key_of(value).rstrip(".!'\"") in favorable for value in new)
+    known = set(map(label_key, trained))
+    favorable = set(map(label_key, training.recipe.favorable))
+    new = [value for value in label.distinct_values() if label_key(value) not in known]
+    respelt = any(label_key(value).rstrip("!'\"") in favorable for value in new)
     all_new = len(new) == len(label.distinct_values())
     if new and (len(known) == 2 or respelt or all_new):
         ours = listing(new if label.nameable_values() else [])
@@ -226,15 +240,18 @@ def _outcomes(label: Column, training: TrainingSet) -> Ints:
             f"Label {quoted(label.name)} is {ours} in the evaluation data, but {theirs} in the "
             "training data. Spell it the same way in both."
         )
-    is_favorable = is_in(label, training.recipe.favorable)
+    is_favorable = has_label(label, training.recipe.favorable)
     return np.select([label.missing, is_favorable], [UNLABELLED, FAVORABLE], UNFAVORABLE)
 
 
-def _hold_out(group: Ints, outcome: Ints, options: GapOptions) -> Mask:
-    """Shuffle, sort by group and label, and deal the rows out at an even pace."""
-    shuffled = np.random.default_rng(options.seed).permutation(len(group))
-    stratum = (group * 3 + outcome).astype(np.uint8)
-    order = shuffled[np.argsort(stratum[shuffled], kind="stable")]
-    held_out = np.empty(len(group), dtype=bool)
-    held_out[order] = np.diff(np.floor(np.arange(len(group) + 1) * options.holdout)) > 0
-    return held_out
+def _hold_out(stratum: Ints, entities: Entities | None, options: GapOptions) -> Mask:
+    """Shuffle the people, sort them by group and label, and deal them out at an even pace."""
+    person: Ints | slice = slice(None)
+    if entities:
+        _, first_row, person = np.unique(entities.codes, return_index=True, return_inverse=True)
+        stratum = stratum[first_row]
+    shuffled = np.random.default_rng(options.seed).permutation(len(stratum))
+    order = shuffled[np.argsort(stratum.astype(np.uint8)[shuffled], kind="stable")]
+    held_out = np.empty(len(stratum), dtype=bool)
+    held_out[order] = np.diff(np.floor(np.arange(len(stratum) + 1) * options.holdout)) > 0
+    return held_out[person]

@@ -1,5 +1,6 @@
 """Say what was found in plain words, doubts first."""
 
+from unskew_engine.drift import doubts_about
 from unskew_engine.evaluation import group_text
 from unskew_engine.fairness.metrics import METRICS, PRIVILEGED, PROTECTED
 from unskew_engine.fairness.question import Question
@@ -34,6 +35,7 @@ def gap_result(question: Question, finding: str, *, searched: bool = True) -> Ga
         gap_exceeds_noise=question.gap_exceeds_noise,
         retraining_noise=question.retraining_noise,
         reproduction=question.model.reproduction,
+        entity_column=entities.column if (entities := question.overall.rows.entities) else None,
         accuracy=question.overall.accuracy(question.overall.scores)[0],
         groups=question.groups(),
         warnings=warnings,
@@ -90,7 +92,14 @@ def _doubts(question: Question) -> list[Notice]:
         doubts["gap_favors_protected"] = (
             "The gap favours the protected group, not the privileged one."
         )
-    return [Notice(code=code, message=message) for code, message in doubts.items()]
+    rows, gauge = question.overall.rows, question.overall
+    decisions = (gauge.scores[:, 0] > gauge.cutoff).cpu().numpy()
+    about_data = [
+        each
+        for each in doubts_about(rows.table, decisions, question.model.training)
+        if gauge.on_decisions or each.code != "same_decision"
+    ]
+    return about_data + [Notice(code=code, message=text) for code, text in doubts.items()]
 
 
 def _reproduction_doubts(question: Question) -> dict[str, str]:

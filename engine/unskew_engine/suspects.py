@@ -26,7 +26,7 @@ def find_suspects(
     progress(0.8, "verifying")
     members = _masks(question, [group for group, _ in ranked])
     retrained = in_parallel(lambda rows: retrain_without(question, rows[None]), members)
-    describer = Describer(training.table, [*training.pattern_columns, training.label])
+    describer = Describer(training.table, [*question.pattern_columns, training.label])
     found: list[Cluster] = []
     for (group, estimate), rows, scores in zip(ranked, members, retrained, strict=True):
         if effect := question.effect(scores):

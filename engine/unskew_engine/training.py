@@ -1,5 +1,6 @@
 """A training table, checked against a recipe: its labels, weights and usable columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -9,9 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unskew_engine.arrays import Floats, Ints, Mask
+from unskew_engine.entities import is_person_id
 from unskew_engine.errors import InputError, blaming, listing, quoted
+from unskew_engine.leaks import gives_label_away
 from unskew_engine.tables.predicates import is_in, require_values
-from unskew_engine.tables.table import MISSING, Column, Table
+from unskew_engine.tables.table import Column, Table
+from unskew_engine.tables.values import Value, key_of
 from unskew_schemas.base import Notice
 from unskew_schemas.models import Recipe
 
@@ -50,13 +54,13 @@ class TrainingSet:
         with blaming("label"):
             label = table[recipe.label]
         with blaming("favorable"):
-            require_values(label, recipe.favorable)
+            require_values(label, [v for v in recipe.favorable if not has_label(label, [v]).any()])
         with blaming("weight_column"):
             weight = table[recipe.weight_column] if recipe.weight_column else None
             if weight is label:
                 raise InputError("The label cannot also be the weight. Name another column.")
             weights = row_weights(weight, table.rows) * ~label.missing
-        favorable = is_in(label, recipe.favorable)
+        favorable = has_label(label, recipe.favorable)
         if not (weights[favorable].any() and weights[~favorable].any()):
             raise InputError(
                 f"Column {quoted(label.name)} needs both favourable and other rows with a weight "
@@ -66,13 +70,21 @@ class TrainingSet:
         others = [column for column in table if column not in (label, weight)]
         with blaming("features"):
             features = _features(table, others, recipe)
-        readable = [c.name for c in others if c.name in features or not c.identifies_rows]
+        readable = [c.name for c in others if c.name in features or not _is_id(c)]
         left_out = [column.name for column in others if column.name not in readable]
         return cls(recipe, table, label.name, favorable, weights, features, readable, left_out)
 
     @property
     def pattern_columns(self) -> list[str]:
-        return [name for name in self.readable if name not in self.encoded]
+        return [name for name in self.readable if name not in (*self.encoded, *self.leaks)]
+
+    @cached_property
+    def leaks(self) -> list[str]:
+        """The readable columns that give the label away."""
+        rows = np.flatnonzero(self.weights > 0)
+        rows = rows[:: len(rows) // MOST_LEAK_ROWS + 1]
+        columns = (self.table[name].take(rows) for name in self.readable)
+        return [each.name for each in columns if gives_label_away(each, self.favorable[rows])]
 
     @cached_property
     def distinct(self) -> DistinctRows:
@@ -106,7 +118,7 @@ class TrainingSet:
 
     def with_table(self, table: Table) -> Self:
         """The same rows and recipe, with changed values."""
-        favorable = is_in(table[self.label], self.recipe.favorable)
+        favorable = has_label(table[self.label], self.recipe.favorable)
         return replace(self, table=table, favorable=favorable)
 
     def keeps_both_classes(self, removed: Mask) -> bool:
@@ -117,7 +129,6 @@ class TrainingSet:
     def notices(self) -> list[Notice]:
         label = self.table[self.label]
         others = label.take(~self.favorable).nameable_values()
-        leaks = [name for name in self.features if self._gives_label_away(self.table[name])]
         messages = {
             "columns_left_out": self.left_out
             and f"Left out of the model and of patterns as ids or text: {listing(self.left_out)}.",
@@ -125,26 +136,23 @@ class TrainingSet:
             and f"{label.missing.sum():,} training rows have no label and were not fitted.",
             "several_unfavorable_labels": len(others) > 1
             and f"These label values all count as unfavourable: {listing(others)}.",
-            "label_leak": leaks
-            and f"The label can be read from {listing(leaks)} alone. If that is not known when "
-            "decisions are made, leave it out of `features`.",
+            "label_leak": self.leaks
+            and f"The label can be read from {listing(self.leaks)}, so patterns do not test that. "
+            "What is not known when decisions are made should be no feature either.",
         }
         return [Notice(code=code, message=text) for code, text in messages.items() if text]
 
-    def _gives_label_away(self, column: Column) -> bool:
-        """Whether one threshold, or a list of categories, removes nearly all of the errors."""
-        labelled = np.flatnonzero(self.weights > 0)
-        labelled = labelled[:: len(labelled) // MOST_LEAK_ROWS + 1]
-        values, favorable = column.values[labelled], self.favorable[labelled]
-        value = np.unique(values, return_inverse=True)[1] if column.is_numeric else values - MISSING
-        yes, no = np.bincount(value, favorable), np.bincount(value, ~favorable)
-        if column.is_numeric:
-            errors_below = np.cumsum(yes) + no.sum() - np.cumsum(no)
-            errors = np.minimum(errors_below, len(values) - errors_below).min()
-        else:
-            # A category with one row fits its label by chance, so it proves nothing.
-            errors = np.minimum(yes, no).sum() + np.sum(yes + no == 1) / 2
-        return bool(yes.any() and no.any() and errors <= 0.02 * min(yes.sum(), no.sum()))
+
+def label_key(value: Value) -> str:
+    """Some published files end each label with a full stop."""
+    return key_of(key_of(value).rstrip(".") or value)
+
+
+def has_label(label: Column, values: Sequence[Value]) -> Mask:
+    if label.is_numeric:
+        return is_in(label, values)
+    wanted = set(map(label_key, values))
+    return is_in(label, [key for key in label.keys if label_key(key) in wanted])
 
 
 def row_weights(column: Column | None, rows: int) -> Floats:
@@ -168,9 +176,13 @@ def require_usable_numbers(column: Column) -> None:
         )
 
 
+def _is_id(column: Column) -> bool:
+    return column.identifies_rows or is_person_id(column)
+
+
 def _features(table: Table, allowed: list[Column], recipe: Recipe) -> list[str]:
     if recipe.features is None:
-        chosen = [column for column in allowed if not column.identifies_rows]
+        chosen = [column for column in allowed if not _is_id(column)]
     else:
         chosen = list(dict.fromkeys(table[name] for name in recipe.features))
     for column in chosen:

@@ -77,6 +77,9 @@ def audit(
     ] = None,
     label: Annotated[str | None, Option(help="The column of true outcomes.")] = None,
     favorable: Annotated[list[str] | None, Option(help="The good outcome. Repeat.")] = None,
+    favorable_label: Annotated[
+        list[str] | None, Option(help="With --decision-column: a good value of the label. Repeat.")
+    ] = None,
     decision_column: Annotated[str | None, Option(help="Audit logged decisions.")] = None,
     model_id: Annotated[
         str | None, Option(help="A registered model, such as loans@latest.")

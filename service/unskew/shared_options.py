@@ -56,6 +56,9 @@ def file_options(
     threshold: Annotated[
         float | None, Option(help="The decision threshold. By default 0.5.")
     ] = None,
+    entity_column: Annotated[
+        str | None, Option(help="The column that identifies a person. By default a repeated id.")
+    ] = None,
     seed: int = 0,
     report: Annotated[
         Path | None, Option(dir_okay=False, help="Also write the report here: HTML, or .csv.")

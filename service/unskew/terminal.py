@@ -99,7 +99,7 @@ def _print_plan(result: RepairResult) -> None:
     table = _table(
         "Step", "Rows", "Gap", "Accuracy", "Favourable,\nprivileged", "Favourable,\nprotected"
     )
-    lines = [("Before, on the held-out rows", "", result.before)]
+    lines = [("Before", "", result.before)]
     lines += [(f"{n}. {s.text}", f"{s.rows:,}", s.after) for n, s in enumerate(result.steps, 1)]
     for text, rows, standing in lines:
         rates = [own["favorable_rate"] for own in standing.rates.values()]

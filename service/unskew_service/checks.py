@@ -59,6 +59,7 @@ def check_audit(
     store: Store, train: Dataset | None, model: Model | None, data: Dataset, options: AuditOptions
 ) -> None:
     _check_names(data, "sensitive", [each.column for each in options.sensitive])
+    _check_names(data, "entity_column", [options.entity_column] if options.entity_column else [])
     if not (table := _load_if_small(store, data, like=train)):
         return
     partitions(table, options)

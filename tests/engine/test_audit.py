@@ -1,4 +1,4 @@
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -9,39 +9,15 @@ from hypothesis import strategies as st
 from sklearn.metrics import precision_score
 
 from tests.support import truth
-from tests.support.in_process import table_of
-from unskew_engine.audit.audit import audit
-from unskew_engine.audit.decisions import logged_decisions, scope_of
+from tests.support.audits import NOW, audit_log, exactly, sampled
 from unskew_engine.errors import InputError
-from unskew_engine.tables.table import Column, Table
-from unskew_schemas.audit import AuditOptions
 
-NOW = datetime(2027, 3, 10, 12, tzinfo=UTC)
 RATES = {
     "favorable_rate": metrics.selection_rate,
     "true_positive_rate": metrics.true_positive_rate,
     "false_positive_rate": metrics.false_positive_rate,
     "precision": precision_score,
 }
-
-
-def run(data, spec=None, uploaded=NOW, **options):
-    table = data if isinstance(data, Table) else table_of(pd.DataFrame(data), **spec or {})
-    options = AuditOptions(**{"decision_column": "d", "sensitive": ["g"]} | options)
-    scope = scope_of(table, options, NOW, uploaded)
-    return audit(table, scope, logged_decisions(table, scope.rows, options), options)
-
-
-def sampled(random, rates, rows, **columns):
-    group = np.repeat(np.arange(len(rates)), rows)
-    columns |= {"g": group, "d": random.random(len(group)) < np.array(rates)[group]}
-    return Table(Column(name, "numeric", each.astype(float)) for name, each in columns.items())
-
-
-def exactly(**groups):
-    """For each group, its favourable and its other decisions."""
-    pairs = [(name, d) for name, (yes, no) in groups.items() for d in [1] * yes + [0] * no]
-    return pd.DataFrame(pairs, columns=["g", "d"])
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
@@ -54,7 +30,7 @@ def test_group_metrics_equal_fairlearns(name, is_weighted, datasets):
     frame["d"] = frame["y"] ^ (random.random(len(frame)) < 0.25)
     frame["w"] = random.uniform(1, 5000, len(frame)) if is_weighted else 1.0
     other = "race" if "race" in frame else "housing"
-    result = run(
+    result = audit_log(
         frame,
         sensitive=[other, {"column": "age", "cuts": [45]}],
         label="y",
@@ -91,7 +67,7 @@ def test_intervals_cover_the_truth(rates, rows, spread):
     random, covered = np.random.default_rng(0), []
     for _ in range(500):
         table = sampled(random, rates, rows, w=1000 * random.lognormal(0, spread, 2 * rows))
-        group = run(table, reference={"g": 0}, weight_column="w").groups[1]
+        group = audit_log(table, reference={"g": 0}, weight_column="w").groups[1]
         truths = (rates[1], rates[1] / rates[0], rates[0] - rates[1])
         gap = group.gaps["statistical_parity"].interval
         found = (group.favorable_rate_interval, group.impact_ratio_interval, gap)
@@ -113,7 +89,9 @@ def test_intervals_cover_the_truth(rates, rows, spread):
 )
 def test_how_often_each_verdict_comes(rates, rows, verdict, allowed):
     random = np.random.default_rng(1)
-    share = np.mean([run(sampled(random, rates, rows)).verdict == verdict for _ in range(500)])
+    share = np.mean(
+        [audit_log(sampled(random, rates, rows)).verdict == verdict for _ in range(500)]
+    )
     print(f"{len(rates)} groups of {rows}: {verdict} in {share:.1%}")
     assert allowed[0] <= share <= allowed[1]
 
@@ -123,7 +101,7 @@ def test_intervals_hold_their_values_and_have_width(counts):
     frame = exactly(
         **{f"g{place}": (yes, no + (not yes)) for place, (yes, no) in enumerate(counts)}
     )
-    for group in run(frame, min_group_rows=1).groups:
+    for group in audit_log(frame, min_group_rows=1).groups:
         low, high = group.favorable_rate_interval
         assert 0 <= low <= group.favorable_rate <= high <= 1
         assert high - low > 0.05
@@ -136,7 +114,7 @@ def test_intervals_hold_their_values_and_have_width(counts):
 def test_a_small_group_is_named_and_is_never_the_reference():
     frame = exactly(a=(500, 500), b=(490, 510), tiny=(10, 0))
     for options in ({}, {"reference": {"G": "Tiny"}}):
-        result = run(frame, **options)
+        result = audit_log(frame, **options)
         assert (result.verdict, result.not_assessed) == ("pass", ["g = tiny"])
         assert "Not assessed, with under 30 rows: g = tiny." in result.summary
         assert [group.is_reference for group in result.groups] == [True, False, False]
@@ -144,29 +122,29 @@ def test_a_small_group_is_named_and_is_never_the_reference():
 
 
 def test_a_lucky_small_group_does_not_hide_a_clear_gap():
-    result = run(exactly(a=(500, 500), b=(350, 650), lucky=(16, 14)))
+    result = audit_log(exactly(a=(500, 500), b=(350, 650), lucky=(16, 14)))
     assert result.verdict == "fail"
     assert result.groups[1].checks[0].against == "g = a"
     assert result.groups[0].verdict != "fail"
 
 
 def test_a_named_reference_is_compared_in_both_directions():
-    result = run(exactly(a=(500, 500), b=(200, 800)), reference={"g": "b"})
+    result = audit_log(exactly(a=(500, 500), b=(200, 800)), reference={"g": "b"})
     assert (result.verdict, result.groups[0].impact_ratio) == ("fail", 2.5)
 
 
 def test_what_cannot_be_measured_is_never_a_pass():
-    nobody = run(exactly(a=(0, 900), b=(0, 900)), limits={"statistical_parity": 0.1})
+    nobody = audit_log(exactly(a=(0, 900), b=(0, 900)), limits={"statistical_parity": 0.1})
     assert nobody.verdict == "insufficient_evidence"
     assert nobody.groups[1].gaps["statistical_parity"] is None
     assert "no favourable decision" in nobody.groups[1].undefined["impact_ratio"]
-    assert run(exactly(a=(500, 500))).verdict == "insufficient_evidence"
-    assert run(exactly(a=(500, 500), b=(0, 100))).verdict == "fail"
+    assert audit_log(exactly(a=(500, 500))).verdict == "insufficient_evidence"
+    assert audit_log(exactly(a=(500, 500), b=(0, 100))).verdict == "fail"
 
     fair = exactly(a=(500, 500), b=(500, 500))
     limits = {"equal_opportunity": 0.1}
-    assert "no true labels" in run(fair, limits=limits).summary
-    no_positives = run(fair.assign(y=fair["g"].eq("a") * fair["d"]), label="y", limits=limits)
+    assert "no true labels" in audit_log(fair, limits=limits).summary
+    no_positives = audit_log(fair.assign(y=fair["g"].eq("a") * fair["d"]), label="y", limits=limits)
     assert no_positives.verdict == "insufficient_evidence"
     assert no_positives.groups[1].true_positive_rate is None
 
@@ -174,8 +152,8 @@ def test_what_cannot_be_measured_is_never_a_pass():
 def test_a_gap_limit_fails_where_the_ratio_passes():
     frame = exactly(a=(500, 500), b=(500, 500))
     frame["y"] = np.where(frame["g"] == "a", frame["d"], np.arange(len(frame)) % 2)
-    assert run(frame, label="y").verdict == "pass"
-    result = run(frame, label="y", limits={"equalized_odds": 0.1})
+    assert audit_log(frame, label="y").verdict == "pass"
+    result = audit_log(frame, label="y", limits={"equalized_odds": 0.1})
     assert result.verdict == "fail"
     expected = truth.fairlearn_gap("equalized_odds", frame["y"], frame["d"], frame["g"] == "a")
     assert result.groups[1].gaps["equalized_odds"].value == pytest.approx(abs(expected))
@@ -185,7 +163,7 @@ def test_unknowns_add_up_and_similar_names_stay_apart():
     frame = pd.DataFrame(
         {"g": ["a,b", "a", None, "NA"] * 50, "h": ["c", "b,c", "c", None] * 50, "d": [1, 0] * 100}
     )
-    result = run(frame, sensitive=["g", "h"])
+    result = audit_log(frame, sensitive=["g", "h"])
     assert [each.unknown_rows for each in result.breakdowns] == [50, 50, 100]
     assert {"g": "NA"} in [group.group for group in result.groups]
     crossed = [group.group for group in result.groups if len(group.group) == 2]
@@ -198,12 +176,16 @@ def test_storage_type_and_repeated_rows_do_not_matter():
     def ratios(result):
         return [group.impact_ratio for group in result.groups]
 
-    assert ratios(run(frame)) == ratios(run(frame, {"types": {"g": "categorical"}})) == [1, 0.5]
-    weighted = run(frame.assign(w=1 + frame["d"]), weight_column="w")
-    assert ratios(weighted) == pytest.approx(
-        ratios(run(pd.concat([frame, frame[frame["d"] == 1]])))
+    assert (
+        ratios(audit_log(frame))
+        == ratios(audit_log(frame, {"types": {"g": "categorical"}}))
+        == [1, 0.5]
     )
-    assert ratios(run(frame, favorable=[0]))[0] == pytest.approx(4 / 7)
+    weighted = audit_log(frame.assign(w=1 + frame["d"]), weight_column="w")
+    assert ratios(weighted) == pytest.approx(
+        ratios(audit_log(pd.concat([frame, frame[frame["d"] == 1]])))
+    )
+    assert ratios(audit_log(frame, favorable=[0]))[0] == pytest.approx(4 / 7)
 
 
 def test_windows_and_old_data():
@@ -214,16 +196,16 @@ def test_windows_and_old_data():
     def within(**window):
         return {"window": {"column": "day"} | window}
 
-    assert run(frame, **within(last="7d")).verdict == "pass"
-    assert run(frame, **within(start="2027-01-01", end="2027-03-04")).verdict == "fail"
-    empty = run(frame, **within(last="6d"))
+    assert audit_log(frame, **within(last="7d")).verdict == "pass"
+    assert audit_log(frame, **within(start="2027-01-01", end="2027-03-04")).verdict == "fail"
+    empty = audit_log(frame, **within(last="6d"))
     assert (empty.verdict, empty.rows) == ("insufficient_evidence", 0)
     assert empty.summary.startswith("There is no data")
-    stale = run(frame, **within(last="30d"), max_data_age="P2D")
+    stale = audit_log(frame, **within(last="30d"), max_data_age="P2D")
     assert stale.verdict == "insufficient_evidence"
     assert stale.summary.startswith("The newest data is from 2027-03-04")
-    assert run(new, max_data_age="1d").verdict == "pass"
-    assert run(new, uploaded=NOW - timedelta(2), max_data_age="1d").verdict != "pass"
+    assert audit_log(new, max_data_age="1d").verdict == "pass"
+    assert audit_log(new, uploaded=NOW - timedelta(2), max_data_age="1d").verdict != "pass"
 
 
 @pytest.mark.parametrize(
@@ -234,10 +216,10 @@ def test_windows_and_old_data():
         ({"reference": {"g": "femal"}}, "Did you mean 'female'"),
         ({"reference": {"n": 1}}, "not among the sensitive"),
         ({"decision_column": "g"}, "List the good ones"),
-        ({"label": "g"}, "No row has 1"),
+        ({"label": "g"}, "favorable_label"),
         ({"window": {"column": "n", "last": "1d"}}, "holds no dates"),
     ],
 )
 def test_a_request_that_cannot_work_names_its_cause(options, cause):
     with pytest.raises(InputError, match=cause):
-        run(exactly(female=(20, 20), male=(20, 20)).assign(n=np.arange(80) / 2), **options)
+        audit_log(exactly(female=(20, 20), male=(20, 20)).assign(n=np.arange(80) / 2), **options)

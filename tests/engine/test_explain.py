@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests.support import truth
-from tests.support.generated import people
+from tests.support.generated import people, visits
 from tests.support.in_process import ask, fit, run_explain
 from unskew.conditions import as_predicates
 from unskew_engine.models import linear
@@ -119,13 +119,17 @@ def test_every_metric_can_be_explained(model, metric):
     assert abs(after) < abs(best.measured.gap_before)
 
 
-def test_few_jobs_confirm_anything_when_groups_are_treated_alike():
+@pytest.mark.parametrize(("persons", "rows_each"), [(1000, 1), (200, 5), (60, 30)])
+def test_few_jobs_confirm_anything_when_groups_are_treated_alike(persons, rows_each):
     confirming = 0
     for seed in range(200):
-        train, test = (people(1000, [seed, part], advantage=0) for part in (0, 1))
-        confirming += any(each.confirmed for each in run_explain(fit(train), test).explanations)
+        train, test = (visits(persons, rows_each, [seed, part], advantage=0) for part in (0, 1))
+        model = fit(train)
+        # Nothing is confirmed without this, and asking for it is far quicker than a search.
+        if ask(model, test).gap_exceeds_noise:
+            confirming += any(each.confirmed for each in run_explain(model, test).explanations)
     print(f"{confirming} of 200 jobs confirmed a pattern")
-    assert confirming <= 20
+    assert confirming <= 16
 
 
 def test_a_cause_is_found_among_many_columns_and_categories():

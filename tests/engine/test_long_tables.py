@@ -36,7 +36,7 @@ def test_a_search_on_a_sample_reports_true_effects_within_the_limits(as_if_long)
         assert each.responsibility == pytest.approx(1 - abs(after / result.gap), abs=1e-6)
     best = truth.rows_of(result.explanations[0].pattern, TRAIN)
     assert truth.jaccard(best, TRAIN.eval(generated.CAUSE)) >= 0.5
-    assert run_repair(model, TEST, target_gap=0.02)[0].target_reached
+    assert run_repair(model, TEST, target_gap=0.02, holdout=0)[0].target_reached
 
 
 @pytest.mark.parametrize("kind", ["logistic", "mlp"])
@@ -50,7 +50,28 @@ def test_a_second_question_repeats_no_fit_on_another_worker(kind, as_if_long, mo
     assert run_explain(restored, TEST, **asked) == run_explain(model, TEST, **asked)
 
 
-def test_the_gpu_check_runs_with_a_gpus_settings_on_any_device(monkeypatch):
+def test_the_dense_products_that_a_gpu_uses_give_true_effects(monkeypatch):
     for sizes in (matrix.DENSE_SHARE, matrix.MOST_DENSE_CELLS):
         monkeypatch.setitem(sizes, "cpu", sizes["cuda"])
-    assert min(gpu.compare(3000, "logistic", "cuda" if torch.cuda.is_available() else "cpu")) > 0
+    train, test = generated.Shape(3000, 2, (12, 15, 30)).frames()
+    model = fit(train)
+    assert model.expansion.jacobian._is_dense
+    result = run_explain(model, test, holdout=0, k=2)
+    assert len(result.explanations) == 2
+    for each in result.explanations:
+        kept = ~truth.rows_of(each.pattern, train)
+        after = truth.parity_gap(truth.probabilities(train, test, kept), test["group"] == "a")
+        assert each.responsibility == pytest.approx(1 - abs(after / result.gap), abs=1e-6)
+
+
+def test_the_gpu_benchmark_refuses_a_device_that_gives_other_effects(monkeypatch):
+    def run(tables, kind, device, **options):
+        seconds, result = honest(tables, kind, "cpu", **options)
+        result.explanations[0].responsibility += 0.01 * (device == "faulty")
+        return seconds, result
+
+    honest = gpu.run
+    monkeypatch.setattr(gpu, "run", run)
+    gpu.compare(2000, "logistic", "sound")
+    with pytest.raises(AssertionError):
+        gpu.compare(2000, "logistic", "faulty")

@@ -13,6 +13,7 @@ from tests.support import truth
 from tests.support.generated import people
 from tests.support.in_process import fit, imported, run_repair, table_of
 from unskew import apply_plan
+from unskew.conditions import as_predicates
 from unskew_engine.errors import InputError
 from unskew_engine.repair.plans import plan_of, repaired_table
 from unskew_engine.training import TrainingSet
@@ -122,7 +123,8 @@ def test_a_negative_gap_and_weights_of_the_users_own():
         fit(train, weight_column="w"), TEST, **ROOMY, privileged=privileged
     )
     assert result.gap < 0
-    assert result.target_reached
+    assert result.gap_after_interval[0] < -0.08 < result.gap_after_interval[1]
+    assert result.confirmed
     assert result.weight_column == "w"
     assert_same_cells(apply_plan(result.plan, train), repaired)
 
@@ -187,3 +189,22 @@ def test_the_client_applies_any_plan_as_the_job_does(steps):
     assert ours.dtypes[frame.columns].equals(frame.dtypes)
     theirs = repaired_table(training.table, plan).to_arrow().to_pandas()
     assert_same_cells(ours, theirs.assign(owner=theirs["owner"] == "true"))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_verdict_and_every_figure_follow_the_gap_that_is_shown(seed):
+    result, _ = run_repair(fit(people(800, seed)), people(200, [seed, 1]), max_accuracy_drop=0.1)
+    assert result.target_reached == (abs(result.gap_after) <= result.target_gap)
+    assert ("The plan meets" in result.summary) == result.target_reached
+    assert (result.before.gap, result.before.accuracy) == pytest.approx(
+        (result.gap, result.accuracy)
+    )
+    assert result.steps[-1].after.gap == pytest.approx(result.gap_after)
+    assert result.gap_after_interval[0] <= result.gap_after <= result.gap_after_interval[1]
+
+
+def test_a_plan_for_german_credit_claims_no_target_that_it_missed(datasets):
+    data = datasets["real/german"]
+    train, test = data.frames()
+    result, _ = run_repair(fit(train, **data.recipe()), test, privileged=as_predicates("age>25"))
+    assert ("The plan meets" in result.summary) == (abs(result.gap_after) <= 0.05)

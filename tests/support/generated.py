@@ -19,3 +19,10 @@ def people(rows, seed, *, advantage=1.0, holes=0.0):
     for column in ("job", "income"):
         frame[column] = frame[column].mask(random.random(rows) < holes)
     return frame
+
+
+def visits(persons, rows_each, seed, **options):
+    """Several rows for each person, who keeps the same group and label and nearly the same age."""
+    frame = people(persons, seed, **options).assign(person_id=np.arange(persons) * 7 + 1000)
+    frame = frame.loc[frame.index.repeat(rows_each)].reset_index(drop=True)
+    return frame.assign(age=frame["age"] + np.random.default_rng(seed).integers(2, size=len(frame)))

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import TypeVar
@@ -27,7 +28,7 @@ from unskew_engine.training import TrainingSet
 from unskew_schemas.audit import AuditOptions, AuditResult
 from unskew_schemas.base import Device
 from unskew_schemas.explain import CauseChanges, ExplainOptions, ExplainResult
-from unskew_schemas.gaps import GapOptions
+from unskew_schemas.gaps import GapOptions, GapResult
 from unskew_schemas.models import FitResult, ImportRecipe, Recipe
 from unskew_schemas.repair import RepairOptions, RepairResult
 from unskew_schemas.suspects import SuspectsOptions, SuspectsResult
@@ -50,7 +51,11 @@ _loaded: dict[tuple[str, str], Model] = {}
 
 
 def run(task: Task, progress: Progress) -> BaseModel:
-    return KINDS[task.kind](task, progress)
+    result = KINDS[task.kind](task, progress)
+    if isinstance(result, GapResult):
+        result.summary = " ".join([*(each.message for each in task.doubts), result.summary])
+        result.warnings[:0] = task.doubts
+    return result
 
 
 def unload() -> None:
@@ -104,6 +109,7 @@ def _audit(task: Task, progress: Progress) -> AuditResult:
     progress(0.05, "auditing")
     options, table = _options(task, AuditOptions), _evaluation(task)
     scope = scope_of(table, options, task.submitted_at, task.data_uploaded_at)
+    scope = replace(scope, notices=task.doubts + scope.notices)
     if not task.model:
         return audit(table, scope, logged_decisions(table, scope.rows, options), options)
     result = audit_model(_model(task), table, scope, options, partial(_explained, task, progress))

@@ -4,34 +4,44 @@ from dataclasses import replace
 
 from unskew_engine.audit.comparison import Comparison, rates_of, worst
 from unskew_engine.audit.decisions import Decisions, Scope
+from unskew_engine.audit.doubts import doubts_among, find_doubts, rules_out_pass
 from unskew_engine.audit.groups import partitions
+from unskew_engine.entities import find_entities
 from unskew_engine.tables.table import Table
 from unskew_schemas.audit import AuditedGroup, AuditOptions, AuditResult, Check, Verdict
 from unskew_schemas.base import Notice
 
 MOST_NAMED = 5
-SAID_FIRST = ("no_data", "stale_data", "nothing_to_compare", "favorable_assumed")
+# These are no reason for doubt, but they say whom the verdict speaks for.
+SAID_LAST = ("rows_without_decision", "rows_without_date", "unknown_group", "entity_column")
 
 
 def audit(table: Table, scope: Scope, decisions: Decisions, options: AuditOptions) -> AuditResult:
     """Groups come from the whole table, so that one which is absent from the window is listed."""
+    whole = partitions(table, options)
+    singles = [each for each in whole if len(each.columns) == 1]
+    codes, columns = [each.codes for each in singles], [each.columns[0] for each in singles]
+    entities = find_entities(table, options.entity_column, codes, columns)
+    entities = entities and entities.take(scope.rows)
+    entity = entities.codes if entities else None
     comparisons = [
-        Comparison(replace(each, codes=each.codes[scope.rows]), decisions, options)
-        for each in partitions(table, options)
+        Comparison(replace(each, codes=each.codes[scope.rows]), decisions, entity, options)
+        for each in whole
     ]
     count = sum(each.count for each in comparisons)
     groups = [group for each in comparisons for group in each.groups(count)]
-    warnings = (
-        scope.notices + decisions.notices + (_notices(comparisons) if scope.rows.any() else [])
-    )
-    verdicts: list[Verdict] = [group.verdict for group in groups if group.verdict]
-    if scope.is_stale or any(each.code == "nothing_to_compare" for each in warnings):
-        verdicts.append("insufficient_evidence")
-    verdict = worst(verdicts)
+    warnings = scope.notices + decisions.notices
+    warnings += find_doubts(singles, comparisons, scope, decisions, options)
+    if scope.rows.any():
+        warnings += _notices(comparisons) + ([entities.notice()] if entities else [])
+    said_first = doubts_among(warnings)
+    doubts = [each for each in said_first if rules_out_pass(each, options)]
+    verdict = worst(group.verdict for group in groups if group.verdict)
+    verdict = "insufficient_evidence" if doubts and verdict == "pass" else verdict
     not_assessed = [group.text for group in groups if not group.assessed]
 
-    sentences = [each.message for each in warnings if each.code in SAID_FIRST]
-    sentences.append(_finding(verdict, groups))
+    sentences = [*(each.message for each in said_first), _finding(verdict, groups)]
+    sentences += [each.message for each in warnings if each.code in SAID_LAST]
     if not_assessed and scope.rows.any():
         more = len(not_assessed) - MOST_NAMED
         sentences.append(
@@ -43,6 +53,8 @@ def audit(table: Table, scope: Scope, decisions: Decisions, options: AuditOption
     return AuditResult(
         verdict=verdict,
         summary=" ".join(sentences),
+        doubts=doubts,
+        entity_column=entities.column if entities else None,
         not_assessed=not_assessed,
         rows=len(decisions.favorable),
         lowest_impact_ratio=min(ratios, default=None),
@@ -103,9 +115,6 @@ def _notices(comparisons: list[Comparison]) -> list[Notice]:
         partition, unknown = each.partition, each.breakdown().unknown_rows
         columns, is_single = " and ".join(partition.columns), len(partition.columns) == 1
         messages = {
-            "nothing_to_compare": is_single
-            and each.assessed.sum() < 2
-            and f"Fewer than two groups of {columns} have enough rows to compare.",
             "unknown_group": is_single
             and unknown
             and f"{unknown:,} rows have no value for {columns} and are in none of its groups.",

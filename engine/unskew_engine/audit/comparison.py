@@ -1,21 +1,22 @@
 """Compare the groups of one partition with each other, and hold them to the limits."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from unskew_engine.arrays import Ints
 from unskew_engine.audit.decisions import Decisions
 from unskew_engine.audit.groups import Partition
 from unskew_engine.fairness import intervals
+from unskew_engine.fairness.disparity import Disparity
 from unskew_engine.fairness.intervals import Bounded, z_for
 from unskew_engine.fairness.metrics import (
-    FAVORABLE,
     FAVORABLE_RATE,
     METRICS,
     RATES,
-    UNFAVORABLE,
     Rate,
 )
 from unskew_engine.tables.table import MISSING
@@ -35,27 +36,53 @@ def rates_of(measure: Any) -> tuple[Rate, ...]:
 
 
 class Comparison:
-    def __init__(self, partition: Partition, decisions: Decisions, options: AuditOptions) -> None:
+    def __init__(
+        self, partition: Partition, decisions: Decisions, entity: Ints | None, options: AuditOptions
+    ) -> None:
         self.partition = partition
+        self._decisions, self._entity, self._options = decisions, entity, options
         self._limits = options.limits.model_dump(exclude_none=True)
-        self._has_labels = decisions.has_labels
-        size, weights = len(partition.groups), decisions.weights
-        cell = (decisions.outcome * 2 + decisions.favorable) * (size + 1) + partition.codes + 1
-        sums = [np.bincount(cell, each, 6 * (size + 1)) for each in (None, weights, weights**2)]
-        self._sums = np.reshape(sums, (3, 3, 2, size + 1))[..., 1:]
-        """Rows, weight and squared weight, by outcome, decision and group."""
-        self._rows, weight, _ = self._sums.sum(axis=(1, 2))
-        self.assessed = (self._rows >= options.min_group_rows) & (weight > 0)
+        disparity = Disparity(
+            decisions.favorable,
+            decisions.outcome,
+            decisions.weights,
+            partition.codes,
+            len(partition.groups),
+            entity,
+        )
+        self._rates, self._rows = disparity.rates, disparity.rows
+        self._is_large = self._rows >= options.min_group_rows
+        self._is_small = ~self._is_large & (self._rows > 0)
         named = partition.named
-        self.named = named if named is not None and self.assessed[named] else None
-        self._known_rates: dict[tuple[Rate, float], Bounded] = {}
+        self.named = named if named is not None and self._is_large[named] else None
+        is_known = np.array([not group.is_unknown for group in partition.groups], dtype=bool)
+        self._may_be_reference = self._is_large & is_known
+        if self.named is not None:
+            self._may_be_reference[self.named] = True
+        self._known_rivals: dict[tuple[Rate, float], Ints] = {}
+        self.has_pairs = bool(self._may_be_reference.sum() > 1)
 
     @property
     def count(self) -> int:
         """The best-treated group is picked by looking, so every pair counts as compared."""
-        groups = int(self.assessed.sum())
-        pairs = groups * (groups - 1) // 2 if self.named is None else groups - 1
+        large, small = int(self._is_large.sum()), int(self._is_small.sum())
+        pairs = large * (large - 1) // 2 + large * small
+        pairs = pairs if self.named is None else large + small - 1
         return pairs * sum(len(rates_of(measure)) for measure in self._limits)
+
+    @property
+    def share_not_assessed(self) -> float:
+        rows = np.count_nonzero(self._decisions.weights)
+        return 1 - float(self._rows[self._is_large].sum()) / rows if rows else 0.0
+
+    def small_groups_fail_together(self) -> bool:
+        """Each of many tiny groups can be refused outright, and prove nothing alone."""
+        small, codes = np.flatnonzero(self._is_small), self.partition.codes
+        if len(small) < 2 or not self._may_be_reference.any():
+            return False
+        merged = replace(self.partition, codes=np.where(np.isin(codes, small), small[0], codes))
+        together = Comparison(merged, self._decisions, self._entity, self._options)
+        return together._group(small[0], z_for(together.count)).verdict == "fail"
 
     def breakdown(self) -> Breakdown:
         reference = self._references[FAVORABLE_RATE]
@@ -79,7 +106,15 @@ class Comparison:
             else:
                 fields |= {rate.name: own.value, f"{rate.name}_interval": (own.low, own.high)}
 
-        if self.assessed[place] and self.assessed.sum() > 1:
+        has_rival = self._may_be_reference.sum() > self._may_be_reference[place]
+        is_compared = has_rival or (self._is_large[place] and self._is_large.sum() > 1)
+        checks = [
+            self._check(measure, rate, place, adjusted_z)
+            for measure in (self._limits if is_compared and self._rows[place] else ())
+            for rate in rates_of(measure)
+        ]
+        is_assessed = self._is_large[place] or any(check.verdict == "fail" for check in checks)
+        if is_assessed and checks:
             fields["gaps"] = gaps = {metric: self._gap(metric, place) for metric in METRICS}
             for metric in (metric for metric, gap in gaps.items() if gap is None):
                 reasons = (undefined.get(rate.name) for rate in METRICS[metric])
@@ -89,21 +124,16 @@ class Comparison:
                 fields |= {"impact_ratio": ratio.value, "impact_ratio_interval": (ratio.low, high)}
             else:
                 undefined["impact_ratio"] = self._why_no_reference
-            fields["checks"] = checks = [
-                self._check(measure, rate, place, adjusted_z)
-                for measure in self._limits
-                for rate in rates_of(measure)
-            ]
-            fields["verdict"] = worst(check.verdict for check in checks)
+            fields |= {"checks": checks, "verdict": worst(check.verdict for check in checks)}
         else:
-            few = "No other group has enough rows." if self.assessed[place] else "Too few rows."
+            few = "No other group has enough rows." if is_assessed else "Too few rows."
             undefined["impact_ratio"] = few
         return AuditedGroup(
             group=group.values,
             text=group.text,
             pattern=group.pattern,
             rows=self._rows[place],
-            assessed=self.assessed[place],
+            assessed=is_assessed,
             is_reference=place == self._references[FAVORABLE_RATE],
             undefined=undefined,
             **fields,
@@ -123,8 +153,7 @@ class Comparison:
         """It fails on a widened interval against any rival, and passes on its plain one."""
         limit = self._limits[measure]
         low, high = (limit, 1 / limit) if measure == "impact_ratio" else (-limit, limit)
-        rates = self._rates(rate, adjusted_z)
-        rivals = self._rivals(rates)
+        rates, rivals = self._rates(rate, adjusted_z), self._rivals(rate, adjusted_z)
         compared = _compared(measure, rates[place], rates[rivals])
         below, above = low - compared.high, compared.low - high
         # Without a named reference, a gap counts against the group that it disadvantages.
@@ -143,20 +172,26 @@ class Comparison:
                 adjusted_interval=(clearest.low, clearest.high) if is_finite else None,
             )
         plain = self._against_reference(measure, rate, place)
+        if self.partition.groups[place].is_unknown and self.named is None:
+            # It cannot be the reference, so being treated better is held against nobody.
+            low, high = (low, np.inf) if measure == "impact_ratio" else (-np.inf, high)
         passes = plain is not None and low <= plain.low and plain.high <= high
         verdict: Verdict = "pass" if passes else "insufficient_evidence"
         return Check(measure=measure, limit=limit, verdict=verdict, value=plain and plain.value)
 
-    def _rivals(self, rates: Bounded) -> Any:
+    def _rivals(self, rate: Rate, z: float) -> Ints:
         """A small group with a lucky rate must not hide a clear gap between two large ones."""
         if self.named is not None:
             return np.array([self.named])
-        eligible = np.flatnonzero(self.assessed)
-        return eligible[np.argsort(-rates.low[eligible], kind="stable")[:MOST_RIVALS]]
+        if (rate, z) not in self._known_rivals:
+            eligible = np.flatnonzero(self._may_be_reference)
+            order = np.argsort(-self._rates(rate, z).low[eligible], kind="stable")
+            self._known_rivals[rate, z] = eligible[order[:MOST_RIVALS]]
+        return self._known_rivals[rate, z]
 
     def _against_reference(self, measure: Any, rate: Rate, place: int) -> Bounded | None:
         rates, reference = self._rates(rate), self._references[rate]
-        if reference is None or not self._rates(FAVORABLE_RATE).value[self.assessed].any():
+        if reference is None or not self._rates(FAVORABLE_RATE).value[self._is_large].any():
             return None
         compared = _compared(measure, rates[place], rates[reference])
         if not np.isfinite(compared.value):
@@ -167,25 +202,15 @@ class Comparison:
     def _references(self) -> dict[Rate, int | None]:
         found = {}
         for rate in RATES:
-            values = np.where(self.assessed, self._rates(rate).value, np.nan)
+            values = np.where(self._may_be_reference, self._rates(rate).value, np.nan)
             best = None if np.isnan(values).all() else int(np.nanargmax(values))
             found[rate] = best if self.named is None else self.named
         return found
 
-    def _rates(self, rate: Rate, z: float = z_for(1)) -> Bounded:
-        if (rate, z) not in self._known_rates:
-            sums = self._sums.astype(np.float64)
-            if rate.among_predicted:
-                hits, misses = sums[:, FAVORABLE, 1], sums[:, UNFAVORABLE, 1]
-            else:
-                misses, hits = sums[:, list(rate.outcomes)].sum(axis=1).swapaxes(0, 1)
-            self._known_rates[rate, z] = intervals.rate(hits, misses, z)
-        return self._known_rates[rate, z]
-
     def _why_undefined(self, rate: Rate, place: int) -> str:
         if not self._rows[place]:
             return "The group has no rows."
-        if rate is not FAVORABLE_RATE and not self._has_labels:
+        if rate is not FAVORABLE_RATE and not self._decisions.has_labels:
             return "The data has no true labels."
         lacking = (
             "favourable decision on a labelled row" if rate.among_predicted else rate.population

@@ -10,8 +10,8 @@ from unskew_engine.errors import InputError, blaming, listing, quoted
 from unskew_engine.fairness.metrics import FAVORABLE, UNFAVORABLE, UNLABELLED
 from unskew_engine.tables.predicates import is_in, require_values
 from unskew_engine.tables.table import Column, Table
-from unskew_engine.tables.values import as_days, iso_date, key_of
-from unskew_engine.training import row_weights
+from unskew_engine.tables.values import as_days, as_number, iso_date, key_of
+from unskew_engine.training import has_label, label_key, row_weights
 from unskew_schemas.audit import AuditOptions
 from unskew_schemas.base import Notice, Scalar
 
@@ -41,13 +41,16 @@ class Decisions:
 @dataclass(frozen=True)
 class Scope:
     rows: Mask
+    undated: Mask
+    undecided: Mask
+    """In the window, but without a decision."""
     notices: list[Notice]
-    is_stale: bool
 
 
 def scope_of(table: Table, options: AuditOptions, now: datetime, uploaded: datetime) -> Scope:
     today, newest = as_days(now) or 0, as_days(uploaded) or 0
     rows = np.ones(table.rows, dtype=bool)
+    undated = undecided = ~rows
     messages = {}
     if window := options.window:
         with blaming("window"):
@@ -64,8 +67,8 @@ def scope_of(table: Table, options: AuditOptions, now: datetime, uploaded: datet
         rows = (dates.values >= start) & (dates.values < end)
         # A mistyped year in the future must not make old data look fresh.
         newest = dates.values[rows & (dates.values <= today + 1)].max(initial=-np.inf)
-        if undated := np.count_nonzero(dates.missing):
-            messages["rows_without_date"] = f"{undated:,} rows have no date and were left out."
+        if count := np.count_nonzero(undated := dates.missing):
+            messages["rows_without_date"] = f"{count:,} rows have no date and were left out."
     if options.decision_column:
         with blaming("decision_column"):
             undecided = rows & table[options.decision_column].missing
@@ -76,15 +79,14 @@ def scope_of(table: Table, options: AuditOptions, now: datetime, uploaded: datet
             )
 
     age = options.max_data_age
-    is_stale = bool(age and rows.any() and today - newest > age / timedelta(1))
-    if is_stale:
+    if age and rows.any() and today - newest > age / timedelta(1):
         since = (
             f"is from {iso_date(np.floor(newest))}" if np.isfinite(newest) else "has no past date"
         )
         messages["stale_data"] = f"The newest data {since}, which is older than max_data_age."
     if not rows.any():
         messages["no_data"] = "There is no data to audit: no row has a decision in the window."
-    return Scope(rows, [Notice(code=k, message=v) for k, v in messages.items()], is_stale)
+    return Scope(rows, undated, undecided, [Notice(code=k, message=v) for k, v in messages.items()])
 
 
 def logged_decisions(table: Table, rows: Mask, options: AuditOptions) -> Decisions:
@@ -97,14 +99,14 @@ def logged_decisions(table: Table, rows: Mask, options: AuditOptions) -> Decisio
         if len(column.distinct_values()) > 1:
             require_values(column, good)
     outcome = np.full(table.rows, UNLABELLED)
-    if options.label:
-        with blaming("label"):
-            label = table[options.label]
-            if not label.missing.all():
-                if not is_in(label, good).any():
-                    require_values(label, good)
-                is_good = is_in(label, good)
-                outcome = np.select([label.missing, is_good], [UNLABELLED, FAVORABLE], UNFAVORABLE)
+    with blaming("label"):
+        label = table[options.label] if options.label else None
+    if label and not label.missing.all():
+        with blaming("favorable_label"):
+            is_good = has_label(label, _good_labels(label, column, good, options))
+        outcome = np.select([label.missing, is_good], [UNLABELLED, FAVORABLE], UNFAVORABLE)
+    elif options.favorable_label and not label:
+        raise InputError("Name the column of true outcomes in label.", "favorable_label")
     with blaming("weight_column"):
         weight = table[options.weight_column] if options.weight_column else None
         weights = row_weights(weight, table.rows)
@@ -118,6 +120,30 @@ def logged_decisions(table: Table, rows: Mask, options: AuditOptions) -> Decisio
     }
     notices = [Notice(code=code, message=text) for code, text in messages.items() if text]
     return Decisions(is_in(column, good)[rows], outcome[rows], weights[rows], notices)
+
+
+def _good_labels(
+    label: Column, decision: Column, good: list[Scalar], options: AuditOptions
+) -> list[Scalar]:
+    if given := options.favorable_label:
+        if len(label.distinct_values()) > 1:
+            require_values(label, [each for each in given if not has_label(label, [each]).any()])
+        return given
+
+    def meaning(value: Scalar) -> float | str:
+        return label_key(value) if (number := as_number(value)) is None else number
+
+    ours, theirs = (set(map(meaning, each.distinct_values())) for each in (label, decision))
+    # One column may lack a word of the other. Among numbers, 1 can be a band or a yes.
+    are_words = all(isinstance(each, str) for each in ours | theirs)
+    is_part = (ours <= theirs or theirs <= ours) and (are_words or len(ours | theirs) <= 2)
+    if ours == theirs or is_part:
+        wanted = set(map(meaning, good))
+        return [each for each in label.distinct_values() if meaning(each) in wanted]
+    raise InputError(
+        f"Label {quoted(label.name)} holds {listing(label.nameable_values())}, which are not the "
+        "values of the decisions. List its good values in favorable_label."
+    )
 
 
 def _yes(column: Column) -> list[Scalar]:

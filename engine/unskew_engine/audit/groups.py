@@ -1,5 +1,6 @@
 """Split rows into the groups of the sensitive columns and of their intersections."""
 
+import re
 from dataclasses import dataclass
 from itertools import combinations, pairwise
 
@@ -14,12 +15,20 @@ from unskew_schemas.audit import AuditOptions, Sensitive
 from unskew_schemas.patterns import Predicate
 
 MOST_GROUPS = 10_000
+UNKNOWN_VALUE = re.compile(
+    r"(.*[ _/-])?(unknown|unspecified|undisclosed|unreported|declined?|refused|withheld|missing"
+    r"|(not|non?)[ _-]?(known|stated|given|provided|specified|reported|disclosed|recorded"
+    r"|available|applicable|answer(ed)?|response|data|information)|prefers?[ _]not)([ _/-].*)?"
+    r"|unk|n/a|n\.a\.|na|nan|null|[?.-]+"
+)
 
 
 @dataclass(frozen=True)
 class Group:
     values: dict[str, Value]
     pattern: list[Predicate]
+    is_unknown: bool = False
+    """One of its values only says that the true one is not known."""
 
     @property
     def text(self) -> str:
@@ -64,9 +73,18 @@ def _of_column(column: Column, sensitive: Sensitive, options: AuditOptions) -> P
         codes = np.searchsorted(cuts, column.values, "right")
     else:
         _require_categories(column)
+        values = column.distinct_values()
+        # Among codes of two letters, `NA` is one of them.
+        are_codes = all(len(str(value)) == 2 for value in values)
+
+        def means_unknown(value: Value) -> bool:
+            return not are_codes and bool(UNKNOWN_VALUE.fullmatch(key_of(value)))
+
         groups = [
-            Group({name: value}, [Predicate(column=name, op="=", value=value)])
-            for value in column.distinct_values()
+            Group(
+                {name: value}, [Predicate(column=name, op="=", value=value)], means_unknown(value)
+            )
+            for value in values
         ]
         codes = np.searchsorted(np.unique(column.values[~column.missing]), column.values)
 
@@ -116,7 +134,8 @@ def _crossed(parts: tuple[Partition, ...]) -> Partition:
     for member in members:
         own = [part.groups[code] for part, code in zip(parts, member, strict=True)]
         values = {name: value for each in own for name, value in each.values.items()}
-        groups.append(Group(values, [predicate for each in own for predicate in each.pattern]))
+        pattern = [predicate for each in own for predicate in each.pattern]
+        groups.append(Group(values, pattern, any(each.is_unknown for each in own)))
     codes = np.full(len(known), MISSING)
     codes[known] = joint
     wanted = [part.named for part in parts]

@@ -6,6 +6,7 @@ import numpy as np
 
 from unskew_engine.audit.audit import audit, worst_check
 from unskew_engine.audit.decisions import Decisions, Scope
+from unskew_engine.drift import doubts_about
 from unskew_engine.errors import InputError
 from unskew_engine.evaluation import labelled_rows, table_notices
 from unskew_engine.fairness.gauge import cutoff_of
@@ -26,11 +27,11 @@ def audit_model(
     typed, outcome, weights = typed.take(scope.rows), outcome[scope.rows], weights[scope.rows]
     scores = model.view(typed).scores.cpu().numpy()[:, 0] if typed.rows else np.zeros(0)
     poor_match = [each for each in model.notices() if each.code == "poor_reproduction"]
-    notices = poor_match + table_notices(typed, outcome, training)
-    decisions = Decisions(scores > cutoff_of(training.recipe.threshold), outcome, weights, notices)
-    result = audit(table, scope, decisions, options)
+    favorable = scores > cutoff_of(training.recipe.threshold)
+    notices = poor_match + doubts_about(typed, favorable, training)
+    notices += table_notices(typed, outcome, training)
+    result = audit(table, scope, Decisions(favorable, outcome, weights, notices), options)
     result.reproduction = model.reproduction
-    result.summary = " ".join([*(each.message for each in poor_match), result.summary])
 
     if options.explain and (question := _worst_gap(result, options.seed)):
         try:
@@ -53,5 +54,6 @@ def _worst_gap(result: AuditResult, seed: int) -> ExplainOptions | None:
         privileged=rival.pattern,
         protected=group.pattern,
         metric="statistical_parity" if check.measure == "impact_ratio" else check.measure,
+        entity_column=result.entity_column or False,
         seed=seed,
     )

@@ -12,8 +12,8 @@ from unskew_engine.fairness.gauge import Gauge
 from unskew_schemas.base import Interval
 
 RESAMPLES = 2000
-# Rows are dealt at random into blocks, and blocks are resampled. Sums of blocks vary as sums of
-# rows do, and the cost does not grow with the table. A small table has one row per block.
+# People are dealt at random into blocks, and blocks are resampled. Sums of blocks vary as sums of
+# people do, and the cost does not grow with the table. A small table has one person per block.
 MOST_BLOCKS = 512
 
 
@@ -32,8 +32,12 @@ class Bootstrap:
         block = np.zeros(len(checked), dtype=np.int64)
         self._draws = []
         for part, rows in enumerate((checked, ~checked)):
-            block[rows] = part * MOST_BLOCKS + random.permutation(rows.sum()) % MOST_BLOCKS
-            self._draws.append(_draws(min(int(rows.sum()), MOST_BLOCKS), seed, part))
+            person = np.arange(rows.sum())
+            if entities := gauge.rows.entities:
+                person = np.unique(entities.codes[rows], return_inverse=True)[1]
+            people = int(person.max(initial=-1)) + 1
+            block[rows] = part * MOST_BLOCKS + random.permutation(people)[person] % MOST_BLOCKS
+            self._draws.append(_draws(min(people, MOST_BLOCKS), seed, part))
         self._block = torch.from_numpy(block).to(self._cell_weights.device)
 
     def totals(self, values: Tensor) -> Resampled:
@@ -55,6 +59,7 @@ def _draws(blocks: int, seed: int, part: int) -> Floats:
     return counts.reshape(blocks, RESAMPLES).astype(np.float64)
 
 
-def interval_of(resampled: Floats) -> Interval:
+def interval_of(resampled: Floats, estimate: float) -> Interval:
+    """Stretched to the estimate, which a fold such as the absolute value can leave outside."""
     low, high = np.nanquantile(resampled, [0.025, 0.975])
-    return float(low), float(high)
+    return float(min(low, estimate)), float(max(high, estimate))

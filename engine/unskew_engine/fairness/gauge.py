@@ -10,6 +10,7 @@ from torch import Tensor
 
 from unskew_engine.arrays import Floats
 from unskew_engine.evaluation import EvaluationSet
+from unskew_engine.fairness.disparity import Disparity
 from unskew_engine.fairness.metrics import (
     FAVORABLE,
     PRIVILEGED,
@@ -84,6 +85,12 @@ class Gauge:
 
     def predictions(self, scores: Tensor) -> Tensor:
         return self.decisions(scores) if self.on_decisions else scores.sigmoid()
+
+    def disparity(self) -> Disparity:
+        rows, scores = self.rows, self.scores[:, 0]
+        predicted = (scores > self.cutoff if self.on_decisions else scores.sigmoid()).cpu().numpy()
+        entity = rows.entities.codes if rows.entities else None
+        return Disparity(predicted, rows.outcome, rows.weights, rows.group, 2, entity)
 
     def totals(self, values: Tensor) -> Floats:
         """Weighted sums, shaped [outcome, group, batch]."""

@@ -13,8 +13,8 @@ import numpy as np
 from unskew_engine.arrays import Floats
 
 LEVEL = 0.05
-# With fewer rows on either side, the spread of their weights is too uncertain to rely on alone.
-FEWEST_FOR_OWN_VARIANCE = 10
+# With fewer rows than this on either side, Wilson's interval covers too rarely as it is.
+MIN_FOR_NO_CORRECTION = 5.5
 
 
 @dataclass(frozen=True)
@@ -34,20 +34,21 @@ def z_for(comparisons: int) -> float:
     return NormalDist().inv_cdf(1 - LEVEL / 2 / max(comparisons, 1))
 
 
+Z_95 = z_for(1)
+
+
 @np.errstate(invalid="ignore", divide="ignore")
-def rate(hits: Floats, misses: Floats, z: float) -> Bounded:
-    """Both are shaped [3, groups]: rows, summed weight and summed squared weight."""
-    weight = hits[1] + misses[1]
-    share = hits[1] / weight
-    # The unweighted rows that would vary as much. Scaling all weights leaves it unchanged.
-    kish = weight**2 / (hits[2] + misses[2])
-    own = hits[1] * misses[1] / (hits[2] * (1 - share) ** 2 + misses[2] * share**2)
-    is_plentiful = np.minimum(hits[0], misses[0]) >= FEWEST_FOR_OWN_VARIANCE
-    rows = np.where(is_plentiful, own, np.fmin(own, kish))
-    centre = (share + z**2 / (2 * rows)) / (1 + z**2 / rows)
-    reach = z * np.sqrt(share * (1 - share) / rows + z**2 / (4 * rows**2)) / (1 + z**2 / rows)
-    low, high = np.where(share == 0, 0, centre - reach), np.where(share == 1, 1, centre + reach)
-    return Bounded(share, low, high)
+def rate(share: Floats, rows: Floats, z: float) -> Bounded:
+    """Wilson's interval, with a continuity correction where one side has few rows."""
+    is_sparse = np.minimum(share, 1 - share) * rows < MIN_FOR_NO_CORRECTION
+    correction = is_sparse / (2 * rows)
+
+    def lower_end(share: Floats) -> Floats:
+        share = (share - correction).clip(min=0)
+        reach = z * np.sqrt(share * (1 - share) / rows + z**2 / (4 * rows**2))
+        return np.where(share == 0, 0, (share + z**2 / (2 * rows) - reach) / (1 + z**2 / rows))
+
+    return Bounded(share, lower_end(share), 1 - lower_end(1 - share))
 
 
 def difference(first: Bounded, second: Bounded) -> Bounded:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unskew_engine.arrays import Floats
+from unskew_engine.arrays import Floats, Ints
 from unskew_schemas.gaps import Metric
 
 UNFAVORABLE, FAVORABLE, UNLABELLED = range(3)
@@ -33,6 +33,13 @@ class Rate:
                 predicted[FAVORABLE] / chosen if self.among_predicted else chosen / everyone
             )
         return rate
+
+    def split(self, predicted: Floats, outcome: Ints) -> tuple[Floats, Floats]:
+        """How much of each row counts for the rate, and how much against it."""
+        if self.among_predicted:
+            return predicted * (outcome == FAVORABLE), predicted * (outcome == UNFAVORABLE)
+        counted = np.isin(outcome, self.outcomes)
+        return predicted * counted, (1 - predicted) * counted
 
 
 FAVORABLE_RATE = Rate(

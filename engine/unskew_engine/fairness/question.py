@@ -7,17 +7,20 @@ import torch
 from torch import Tensor
 
 from unskew_engine.arrays import Floats, Mask
+from unskew_engine.entities import Entities, find_entities
 from unskew_engine.errors import InputError
 from unskew_engine.evaluation import GROUP_FIELDS, EvaluationSet, group_text
 from unskew_engine.fairness import intervals
 from unskew_engine.fairness.bootstrap import RESAMPLES, Bootstrap, interval_of
 from unskew_engine.fairness.gauge import Gauge, stand_in_gauge
+from unskew_engine.fairness.intervals import Z_95, Bounded, z_for
 from unskew_engine.fairness.metrics import (
-    FAVORABLE,
+    METRICS,
     OTHER,
+    PRIVILEGED,
+    PROTECTED,
     RATES,
     UNKNOWN,
-    Rate,
     largest,
     rate_gaps,
     responsibility,
@@ -49,7 +52,10 @@ class Question:
         self._bootstrap = Bootstrap(self.overall, self._checked_rows, options.seed)
         weight = self._bootstrap.totals(torch.ones_like(self.view.scores))
         predicted = self._bootstrap.totals(self.overall.predictions(self.view.scores))
-        self._resampled_gaps = rate_gaps(options.metric, predicted.overall, weight.overall)
+        self.disparity = self.overall.disparity()
+        self._resampled_gaps = self._widened(
+            rate_gaps(options.metric, predicted.overall, weight.overall)
+        )
         self._resampled_gap = largest(self._resampled_gaps)
         self._resampled_weight = weight.checked
         self._resampled_before = self._resampled_after(self.view.baseline)
@@ -60,7 +66,33 @@ class Question:
 
     @property
     def gap_interval(self) -> Interval:
-        return interval_of(self._resampled_gap)
+        gap = max(self._rate_gaps(), key=lambda each: abs(float(each.value)))
+        return float(gap.low), float(gap.high)
+
+    @cached_property
+    def pattern_columns(self) -> list[str]:
+        entities = self._training_entities
+        columns = self.model.training.pattern_columns
+        return [name for name in columns if not (entities and name == entities.column)]
+
+    @cached_property
+    def _training_entities(self) -> Entities | None:
+        table, known = self.model.training.table, self.overall.rows.entities
+        if known and (column := table.find(known.column)):
+            return Entities.of(column)
+        return None if self.options.entity_column is False else find_entities(table, None, [], [])
+
+    def _rate_gaps(self, z: float = Z_95) -> list[Bounded]:
+        rates = (self.disparity.rates(rate, z) for rate in METRICS[self.options.metric])
+        return [intervals.difference(each[PRIVILEGED], each[PROTECTED]) for each in rates]
+
+    def _widened(self, resampled: Floats) -> Floats:
+        """Resampling a small group, or one at a rate of 0 or 1, shows too little of its noise."""
+        draws = np.random.default_rng([self.options.seed, 4]).normal(size=resampled.shape)
+        for gaps, draw, gap in zip(resampled, draws, self._rate_gaps(), strict=True):
+            spread = np.where(draw < 0, gap.value - gap.low, gap.high - gap.value) / Z_95
+            gaps += draw * np.sqrt((spread**2 - np.nanvar(gaps)).clip(min=0))
+        return resampled
 
     @cached_property
     def influence(self) -> Floats:
@@ -84,8 +116,11 @@ class Question:
 
     @cached_property
     def gap_exceeds_noise(self) -> bool:
-        variance = np.nanvar(self._resampled_gap) + np.sum(self.influence**2)
-        return bool(abs(self.gap) > 1.96 * np.sqrt(variance))
+        entities, z = self._training_entities, z_for(len(METRICS[self.options.metric]))
+        influence = np.bincount(entities.codes, self.influence) if entities else self.influence
+        gap = max(self._rate_gaps(z), key=lambda each: abs(float(each.value)))
+        towards_zero = gap.value - gap.low if self.gap > 0 else gap.high - gap.value
+        return bool(abs(self.gap) > np.hypot(towards_zero, z * np.linalg.norm(influence)))
 
     def estimates(self, removed: Mask, estimator: Estimator, *, smooth: bool = False) -> Floats:
         """The model's own estimate of each removal's responsibility, on the search rows.
@@ -114,18 +149,23 @@ class Question:
             self._resampled_gap, self._resampled_gap + change + self._resampled_noise
         )
         # A resample with no gap, or an undefined one, is no evidence of an effect.
-        interval = interval_of(np.nan_to_num(resampled, nan=0, neginf=0))
+        share = responsibility(self.gap, self.gap + (after - self.checked.gap))[0]
+        interval = interval_of(np.nan_to_num(resampled, nan=0, neginf=0), share)
         return Effect(
-            responsibility=responsibility(self.gap, self.gap + (after - self.checked.gap))[0],
+            responsibility=share,
             responsibility_interval=interval,
             confirmed=interval[0] > 0 and self.gap_exceeds_noise if self.options.holdout else None,
-            measured=Measured(
-                rows=len(checked_scores),
-                gap_before=self.checked.gap,
-                gap_after=after[0],
-                accuracy_before=self.checked.accuracy(self.checked.scores)[0],
-                accuracy_after=self.checked.accuracy(checked_scores)[0],
-            ),
+            measured=self.measured(scores),
+        )
+
+    def measured(self, scores: Tensor) -> Measured:
+        checked, scores = self.checked, self.on_checked_rows(scores)
+        return Measured(
+            rows=len(scores),
+            gap_before=checked.gap,
+            gap_after=checked.gaps(scores)[0],
+            accuracy_before=checked.accuracy(checked.scores)[0],
+            accuracy_after=checked.accuracy(scores)[0],
         )
 
     def gap_after(self, scores: Tensor) -> tuple[float, Interval]:
@@ -137,7 +177,7 @@ class Question:
         change = checked.rate_gaps(self.on_checked_rows(scores)) - checked.rate_gaps(checked.scores)
         resampled = self._resampled_gaps + self._resampled_after(scores) - self._resampled_before
         value = largest(overall.rate_gaps(overall.scores) + change)[0]
-        return float(value), interval_of(largest(resampled) + self._resampled_noise)
+        return float(value), interval_of(largest(resampled) + self._resampled_noise, value)
 
     def _resampled_after(self, scores: Tensor) -> Floats:
         predicted = self._bootstrap.totals(self.overall.predictions(scores))
@@ -146,6 +186,11 @@ class Question:
     @cached_property
     def _resampled_noise(self) -> Floats:
         spread = self.retraining_noise * abs(self.gap) / 1.96
+        if self.checked.on_decisions:
+            # No resample shows the changed decision that a few more rows would have had.
+            disparity = self.checked.disparity()
+            rows = [disparity.sample(rate)[1] for rate in METRICS[self.options.metric]]
+            spread = np.hypot(spread, np.linalg.norm(1 / np.min(rows, axis=0)))
         return np.random.default_rng([self.options.seed, 3]).normal(0, spread, RESAMPLES)
 
     def on_checked_rows(self, scores: Tensor) -> Tensor:
@@ -165,25 +210,10 @@ class Question:
     def _rates_of(self, group: int) -> dict[str, object]:
         found: dict[str, object] = {}
         for rate in RATES:
-            value = rate.of(self.overall.predicted, self.overall.weight)[group, 0]
-            if np.isfinite(value):
-                found |= {rate.name: value, f"{rate.name}_interval": self._interval(rate, group)}
+            own = self.disparity.rates(rate)[group]
+            if np.isfinite(own.value):
+                found |= {rate.name: own.value, f"{rate.name}_interval": (own.low, own.high)}
         return found
-
-    def _interval(self, rate: Rate, group: int) -> Interval:
-        """Wilson's, which unlike a bootstrap holds at 0 and 1. It is wide for probabilities."""
-        rows = self.overall.rows
-        chance = self.overall.predictions(self.view.scores).cpu().numpy()[:, 0]
-        counted = (rows.group == group) & np.isin(rows.outcome, rate.outcomes)
-        shares = (
-            (chance * (rows.outcome == FAVORABLE), chance * (rows.outcome != FAVORABLE))
-            if rate.among_predicted
-            else (chance, 1 - chance)
-        )
-        powers = rows.weights[counted] ** np.arange(3)[:, None]
-        hits, misses = (powers @ each[counted, None] for each in shares)
-        bounded = intervals.rate(hits, misses, intervals.z_for(1))
-        return float(bounded.low[0]), float(bounded.high[0])
 
     @cached_property
     def _placebos(self) -> Tensor | None:

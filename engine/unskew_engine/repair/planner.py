@@ -44,13 +44,17 @@ class Planner:
         rows = options.max_rows or training.table.rows
         share = rows / training.table.rows if rows >= 1 else rows
         self.goal = Goal(
-            options.target_gap, np.sign(question.gap), options.max_accuracy_drop, share
+            options.target_gap,
+            np.sign(question.gap),
+            options.max_accuracy_drop,
+            share,
         )
 
         columns, sample = pattern_columns(training, options), self._rehearsal.training
         tests_label = training.label in columns and options.max_predicates > 1
         self._labels: list[Conditions] = label_conditions(training) if tests_label else [()]
-        columns = [name for name in columns if name != training.label]
+        allowed = columns if options.pattern_columns else question.pattern_columns
+        columns = [name for name in columns if name != training.label and name in allowed]
         if not columns:
             raise InputError("Patterns need a column besides the label.", "pattern_columns")
         fewest = int(options.min_support * sample.table.rows)

@@ -56,7 +56,7 @@ def repaired_table(original: Table, plan: Plan) -> Table:
 def pattern_columns(training: TrainingSet, options: RepairOptions) -> list[str]:
     usable = [*training.pattern_columns, training.label]
     chosen = [training.table[name].name for name in options.pattern_columns or usable]
-    for name in set(chosen) - set(usable):
+    for name in set(chosen) - {*usable, *training.leaks}:
         raise InputError(f"Patterns cannot test {quoted(name)}: it is an id, text or the weight.")
     return list(dict.fromkeys(chosen))
 

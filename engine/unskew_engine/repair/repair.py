@@ -3,9 +3,10 @@
 import numpy as np
 from torch import Tensor
 
+from unskew_engine.arrays import Floats
 from unskew_engine.errors import InputError
 from unskew_engine.evaluation import GROUP_FIELDS
-from unskew_engine.fairness.metrics import METRICS, RATES, gap_of
+from unskew_engine.fairness.metrics import METRICS, PRIVILEGED, PROTECTED, RATES, Rate, largest
 from unskew_engine.fairness.question import Question
 from unskew_engine.numerics.threads import in_parallel
 from unskew_engine.progress import Progress, silent
@@ -14,7 +15,6 @@ from unskew_engine.repair.plans import apply_steps, check_repair_options, plan_o
 from unskew_engine.summary import gap_result
 from unskew_engine.tables.table import Table
 from unskew_schemas.base import Notice
-from unskew_schemas.gaps import Measured
 from unskew_schemas.repair import RepairOptions, RepairResult, RepairStep, Standing
 
 
@@ -37,24 +37,16 @@ def repair(
         )
     touched = apply_steps(training.table, steps)[2]
     gap_after, (low, high) = question.gap_after(scores[-1])
-    is_met = not planner.goal.shortfall(outcome) or abs(gap_after) <= options.target_gap
-    is_contradicted = min(abs(low), abs(high)) > options.target_gap and low * high > 0
     effect = question.effect(scores[-1]) if steps else None
     plan = plan_of(training, steps)
     result = RepairResult(
         **dict(gap_result(question, "", searched=bool(steps))),
         target_gap=options.target_gap,
-        target_reached=is_met and not is_contradicted,
+        target_reached=abs(gap_after) <= options.target_gap,
         gap_after=gap_after,
         gap_after_interval=(low, high),
         confirmed=bool(effect and effect.confirmed) if options.holdout else None,
-        measured=Measured(
-            rows=question.checked.rows.table.rows,
-            gap_before=before.gap,
-            gap_after=last.gap,
-            accuracy_before=before.accuracy,
-            accuracy_after=last.accuracy,
-        ),
+        measured=question.measured(scores[-1]),
         before=before,
         steps=[
             RepairStep(
@@ -71,25 +63,45 @@ def repair(
         plan=plan,
         weight_column=plan.weight_column,
     )
-    result.summary += _finding(result)
-    result.warnings += _notices(result, options)
+    notices = _notices(result, options, not planner.goal.shortfall(outcome))
+    doubts = [
+        each.message
+        for each in notices
+        if each.code in ("target_not_reached", "not_confirmed", "over_budget")
+    ]
+    result.summary += " ".join([_finding(result), *doubts])
+    result.warnings += notices
     return result, repaired_table(training.table, plan)
 
 
 def _standing(question: Question, scores: Tensor) -> Standing:
-    gauge, scores = question.checked, question.on_checked_rows(scores)
-    predicted = gauge.totals(gauge.predictions(scores))
+    """Figures on all rows plus their change on the held-out rows, as `gap_after` is."""
+    overall, checked, scores = question.overall, question.checked, question.on_checked_rows(scores)
+    after = checked.totals(checked.predictions(scores))
+
+    def moved(rate: Rate) -> Floats:
+        change = rate.of(after, checked.weight) - rate.of(checked.predicted, checked.weight)
+        return rate.of(overall.predicted, overall.weight) + change
 
     def defined(value: float) -> float | None:
         return float(value) if np.isfinite(value) else None
 
-    gaps = {metric: defined(gap_of(metric, predicted, gauge.weight)[0]) for metric in METRICS}
-    rates = {
-        name: {rate.name: defined(rate.of(predicted, gauge.weight)[group, 0]) for rate in RATES}
-        for group, name in GROUP_FIELDS.items()
+    rates = {rate: moved(rate) for rate in RATES}
+    gaps = {
+        metric: defined(
+            largest(np.stack([rates[r][PRIVILEGED] - rates[r][PROTECTED] for r in own]))[0]
+        )
+        for metric, own in METRICS.items()
     }
+    change = checked.accuracy(scores) - checked.accuracy(checked.scores)
     return Standing(
-        gap=gaps[gauge.metric], accuracy=gauge.accuracy(scores)[0], rates=rates, gaps=gaps
+        gap=gaps[overall.metric],
+        accuracy=np.clip(overall.accuracy(overall.scores) + change, 0, 1)[0],
+        rates={
+            name: {rate.name: defined(each[group, 0].clip(0, 1)) for rate, each in rates.items()}
+            for group, name in GROUP_FIELDS.items()
+        },
+        gaps=gaps,
     )
 
 
@@ -100,7 +112,7 @@ def _finding(result: RepairResult) -> str:
             return f"That is within {target}, so there is nothing to repair."
         return f"No plan within the limits was found that brings it closer to {target}."
     low, high = (100 * end for end in result.gap_after_interval)
-    count, measured = len(result.steps), result.measured
+    count, before, after = len(result.steps), result.before, result.steps[-1].after
     verdict = (
         f"The plan meets {target}"
         if result.target_reached
@@ -109,11 +121,11 @@ def _finding(result: RepairResult) -> str:
     return (
         f"{verdict}. After {count} step{'s' * (count > 1)} on {result.rows_touched:,} rows, the "
         f"gap is {result.gap_after * 100:z.1f} points (95% interval {low:z.1f} to {high:z.1f}), "
-        f"and accuracy goes from {measured.accuracy_before:.1%} to {measured.accuracy_after:.1%}."
+        f"and accuracy goes from {before.accuracy:.1%} to {after.accuracy:.1%}."
     )
 
 
-def _notices(result: RepairResult, options: RepairOptions) -> list[Notice]:
+def _notices(result: RepairResult, options: RepairOptions, was_met_in_search: bool) -> list[Notice]:
     measured, widest = result.measured, max(map(abs, result.gap_after_interval))
     drop = measured.accuracy_before - measured.accuracy_after
     last = result.steps[-1].after if result.steps else result.before
@@ -123,7 +135,11 @@ def _notices(result: RepairResult, options: RepairOptions) -> list[Notice]:
     ]
     messages = {
         "target_not_reached": not result.target_reached
-        and "To get further, allow a larger max_accuracy_drop, or more steps, rows or actions.",
+        and (
+            "The plan met the target only on the rows that chose it. Set a lower target."
+            if was_met_in_search
+            else "To get further, allow a larger max_accuracy_drop, or more steps, rows or actions."
+        ),
         "target_uncertain": result.target_reached
         and widest > options.target_gap
         and f"The true gap may be as large as {widest * 100:.1f} points. For a safety margin, set "

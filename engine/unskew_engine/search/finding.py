@@ -36,10 +36,12 @@ class Search:
         if twin := question.model.twin:
             rows = question.overall.rows.sample(MOST_TWIN_EVALUATION_ROWS, options.seed)
             self._searched = Question(twin, rows, options)
-        self.guide = Guide(self._searched, options, question.model.training)
+        self.guide = Guide(
+            self._searched, options, question.model.training, question.pattern_columns
+        )
 
     def run(self, progress: Progress) -> Found:
-        if not self._searched.search.gap:
+        if not (self._searched.search.gap and self.guide.space.bins):
             return Found([])
         table, pool = self._question.model.training.table, Pool(self.guide, self._options)
         verifier = Verifier(self._searched, pool, table)

@@ -18,7 +18,9 @@ CELLS_PER_BATCH = {"cpu": 1 << 20, "cuda": 1 << 25}
 
 
 class Guide:
-    def __init__(self, question: Question, options: ExplainOptions, training: TrainingSet) -> None:
+    def __init__(
+        self, question: Question, options: ExplainOptions, training: TrainingSet, columns: list[str]
+    ) -> None:
         """`training` is the whole set, of which the question's model may have a sample."""
         model = question.model.steered_by(options.estimator)
         self.is_stand_in = type(model) is not type(question.model)
@@ -37,7 +39,7 @@ class Guide:
         self.training = model.training
         table, distinct = self.training.table, self.training.distinct
         self.row_range = row_range(table.rows, options)
-        columns = training.pattern_columns + [training.label] * options.use_label
+        columns = columns + [*training.leaks, training.label] * options.use_label
         self.space = PatternSpace(
             table, training.table, columns, self.row_range[0], options.max_predicates
         )

@@ -49,14 +49,11 @@ class PatternSpace:
 
     def bins_of(self, table: Table) -> Ints:
         """Shaped [columns, rows]."""
-        return np.stack(
-            [
-                bins.of(column)
-                if (column := table.find(bins.column.name))
-                else np.full(table.rows, bins.unmatched, dtype=np.uint8)
-                for bins in self.bins
-            ]
-        )
+        found = np.empty((len(self.bins), table.rows), dtype=np.uint8)
+        for place, bins in enumerate(self.bins):
+            column = table.find(bins.column.name)
+            found[place] = bins.of(column) if column else bins.unmatched
+        return found
 
     def conditions(self, quantiles: int = COARSE_QUANTILES) -> Ints:
         """Every category, threshold, range and missing value, with numbers cut that finely."""

@@ -17,6 +17,7 @@ from unskew_engine.numerics.threads import in_parallel
 from unskew_engine.tables.predicates import is_in
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import Value, plain_number
+from unskew_engine.training import has_label
 from unskew_engine.updates.changes import changed
 from unskew_schemas.explain import Update
 from unskew_schemas.patterns import Change
@@ -158,7 +159,9 @@ class Updater:
             replace(column, values=np.concatenate([each[column.name].values for each in versions]))
             for column in self._sample
         )
-        per_row = self._scorer(stacked, is_in(stacked[training.label], training.recipe.favorable))
+        per_row = self._scorer(
+            stacked, has_label(stacked[training.label], training.recipe.favorable)
+        )
         totals: Floats = per_row.reshape(len(proposals), -1) @ self._weights
         return totals
 
