@@ -14,7 +14,7 @@ from benchmarks import public_data
 from tests.support.deployments import Deployment
 from tests.support.receiver import Receiver
 from tests.support.requirements import require
-from tests.support.servers import postgres_database, redis_server
+from tests.support.servers import postgres_database, redis_server, s3_server
 
 settings.register_profile(
     "seeded",
@@ -40,6 +40,8 @@ def deployments(tmp_path_factory):
     @cache
     def start(kind):
         settings = {"webhook_networks": "127.0.0.1/32", "metrics_token": "scraper"}
+        # Tests hold jobs in the queue by putting a slow one before them.
+        settings["max_local_jobs"] = 1
         running = stack.enter_context(Deployment(tmp_path_factory.mktemp(kind), **settings))
         if kind == "postgres":
             running.use(postgres_database(), redis_server())
@@ -62,6 +64,21 @@ def api(deployment):
     """HTTP access to a new, empty project."""
     with deployment.new_project() as project:
         yield project
+
+
+@pytest.fixture(scope="session")
+def shared_s3():
+    with s3_server() as started:
+        yield started
+
+
+@pytest.fixture
+def s3(shared_s3, monkeypatch):
+    """The process of an S3 store with the bucket `unskew`. The environment leads to it."""
+    variables, server = shared_s3
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    return server
 
 
 @pytest.fixture

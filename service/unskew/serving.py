@@ -43,7 +43,7 @@ class Service:
         finally:
             self._server.should_exit = True
             thread.join()
-            self.store.engine.dispose()
+            self.store.close()
 
 
 def _listen(host: str, port: int) -> socket.socket:

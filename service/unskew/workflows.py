@@ -33,7 +33,7 @@ def connected() -> Iterator["Client"]:
             yield client
         return
     with TemporaryDirectory(prefix="unskew-") as home:
-        settings = Settings(home=Path(home), database_url=None, redis_url=None)
+        settings = Settings(home=Path(home), database_url=None, redis_url=None, blob_url=None)
         with _client_of(Service(settings, "127.0.0.1", 0)) as client:
             yield client
 
@@ -107,7 +107,8 @@ def run_demo(port: int | None, keep_serving: bool) -> None:
 
     from unskew.demo_data import PLANTED_CAUSE, generate_loans
     from unskew.terminal import out, print_result, progress_bar
-    from unskew_store.keys import ensure_local_key, open_session
+    from unskew_store.keys import ensure_local_key
+    from unskew_store.sessions import open_session
 
     out.print(
         "This loan data is generated, and no row is a real person. One cause is planted in the "

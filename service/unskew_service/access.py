@@ -1,7 +1,8 @@
-"""Who is calling. The key and the size are checked before any of the body is read."""
+"""Who is calling. The key and the size are checked before the body is read."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -16,6 +17,8 @@ from unskew_store.keys import find_key
 from unskew_store.store import Store
 
 MOST_JSON_BYTES = 1024**2
+# This much of each end of a body is kept, so that a refused upload's name can still be found.
+EDGE_BYTES = 8192
 
 _bearer = HTTPBearer(auto_error=False, description="A key from `unskew keys create`.")
 
@@ -83,22 +86,39 @@ async def _checks_turn(request: Request) -> AsyncIterator[None]:
         yield
 
 
+async def _blobs_turn(request: Request) -> AsyncIterator[None]:
+    async with taking_turns(request, "blobs"):
+        yield
+
+
 IN_TURN = [Depends(_checks_turn, scope="function")]
+# For routes that wait on the blob store, which may have stalled.
+BLOBS_IN_TURN = [Depends(_blobs_turn, scope="function")]
 
 
 def limited(request: Request, limit: int) -> Request:
     """FastAPI's own limit answers in plain text, not with a problem document."""
     too_large = HTTPException(413, f"The request is larger than the limit of {limit:,} bytes.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    received = 0
+    declared, received = int(request.headers.get("content-length", 0)), 0
+    request.state.body_start = request.state.body_end = b""
 
     async def receive() -> Message:
         nonlocal received
         message = await request.receive()
-        received += len(message.get("body", b""))
+        body = message.get("body", b"")
+        received += len(body)
+        request.state.body_start += body[: EDGE_BYTES - len(request.state.body_start)]
+        request.state.body_end = (request.state.body_end + body[-EDGE_BYTES:])[-EDGE_BYTES:]
         if received > limit:
             raise too_large
         return message
 
-    return Request(request.scope, receive)
+    async def refuse() -> Message:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                while received < min(EDGE_BYTES, declared):
+                    if not (await receive()).get("more_body"):
+                        break
+        raise too_large
+
+    return Request(request.scope, refuse if declared > limit else receive)

@@ -1,11 +1,12 @@
 """Which hosts a webhook may reach."""
 
-import asyncio
 import socket
 from collections.abc import Sequence
+from functools import partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 
 import httpx
+from anyio import CapacityLimiter, to_thread
 
 from unskew_engine.errors import InputError
 
@@ -25,9 +26,9 @@ def is_allowed(address: Address, extra: Networks) -> bool:
 
 async def allowed_addresses(url: httpx.URL, extra: Networks) -> list[str]:
     """The caller connects to one of these, so that a second look-up cannot answer otherwise."""
-    found = await asyncio.get_running_loop().getaddrinfo(
-        url.raw_host, None, type=socket.SOCK_STREAM
-    )
+    look_up = partial(socket.getaddrinfo, url.raw_host, None, type=socket.SOCK_STREAM)
+    # On a thread of its own. In the loop's small pool, slow names would hold up all the others.
+    found = await to_thread.run_sync(look_up, abandon_on_cancel=True, limiter=CapacityLimiter(1))
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
     if not all(is_allowed(ip_address(each), extra) for each in addresses):
         raise InputError(

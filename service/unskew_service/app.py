@@ -5,16 +5,18 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 
 from unskew_service import datasets, health, job_rows, jobs, metrics, models, schedules, webhooks
+from unskew_service.access import BLOBS_IN_TURN
 from unskew_service.background import background_work
 from unskew_service.observing import Observed
 from unskew_service.pages import dashboard
 from unskew_service.problems import answer_errors_with_problems
+from unskew_service.refusals import RECORDERS
 from unskew_service.schemas import Problem
 from unskew_service.throttle import Throttle
 from unskew_service.waiting import Waiters
@@ -28,13 +30,18 @@ def create_app(store: Store, alongside: AbstractContextManager[None] | None = No
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.store = store
         app.state.waiters = Waiters()
+        app.state.readiness = health.Readiness(store)
         app.state.throttle = Throttle(store)
         store.queue.listen(app.state.waiters.wake)
         # The collector would otherwise walk every imported object in the middle of a request.
         gc.freeze()
-        with alongside or nullcontext():
-            async with background_work(store):
-                yield
+        try:
+            with alongside or nullcontext():
+                async with background_work(store):
+                    yield
+        finally:
+            # The server then ends the process by its signal, so nothing later would run.
+            store.close()
 
     app = FastAPIOffline(
         title="Unskew",
@@ -46,17 +53,12 @@ def create_app(store: Store, alongside: AbstractContextManager[None] | None = No
         generate_unique_id_function=lambda route: route.name,
         responses={500: {"model": Problem, "description": "A fault in the service"}},
     )
-    for resource in (
-        datasets,
-        models,
-        jobs,
-        job_rows,
-        schedules,
-        webhooks,
-        health,
-        metrics,
-        dashboard,
-    ):
+    for route in (*datasets.router.routes, *models.router.routes):
+        recorders = RECORDERS.get(getattr(route, "name", ""))
+        app.include_router(APIRouter(routes=[route]), dependencies=recorders)
+    app.include_router(jobs.router)
+    app.include_router(job_rows.router, dependencies=BLOBS_IN_TURN)
+    for resource in (schedules, webhooks, health, metrics, dashboard):
         app.include_router(resource.router)
     app.add_api_route("/", lambda: RedirectResponse("ui"), include_in_schema=False)
     answer_errors_with_problems(app, dashboard.error_page)

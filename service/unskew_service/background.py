@@ -8,8 +8,8 @@ from functools import partial
 
 from fastapi.concurrency import run_in_threadpool
 
-from unskew_service.courier import Courier
 from unskew_service.scheduler import fire_due_schedules
+from unskew_service.webhook_sender import WebhookSender
 from unskew_store.store import Store
 
 PAUSE_SECONDS = 0.5
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 async def background_work(store: Store) -> AsyncIterator[None]:
     chores: list[tuple[Callable[[], Awaitable[None]], float]] = [
         (partial(run_in_threadpool, fire_due_schedules, store), PAUSE_SECONDS),
-        (Courier(store).send_due, PAUSE_SECONDS),
+        (WebhookSender(store).send_due, 0.05),
         (partial(run_in_threadpool, store.clear_scratch), 600),
     ]
     tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]

@@ -1,6 +1,6 @@
 """When a cron expression is next due."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
@@ -8,12 +8,28 @@ from cronsim import CronSim, CronSimError
 from unskew_engine.errors import InputError, quoted, suggestion
 
 FIELDS = 5
+HOURS = 24
 
 
 def next_due(cron: str, timezone: str, after: datetime) -> datetime:
-    # In the hour that autumn repeats, cronsim can name a time that has passed.
-    times = (due.astimezone(UTC) for due in CronSim(cron, after.astimezone(ZoneInfo(timezone))))
+    """Every hour means every hour that passes. Any other hour is a time on the local clock."""
+    zone = ZoneInfo(timezone)
+    local = after.astimezone(zone)
+    if len(CronSim(cron, local).hours) == HOURS:
+        times = (due.astimezone(UTC) for due in CronSim(cron, local))
+    else:
+        times = (_first_moment(due, zone) for due in CronSim(cron, local.replace(tzinfo=None)))
+    # In the hour that autumn repeats, a later time on the clock may have passed already.
     return next(due for due in times if due > after)
+
+
+def _first_moment(clock: datetime, zone: ZoneInfo) -> datetime:
+    """When the clock first shows this time, or jumps past it."""
+    while True:
+        moment = clock.replace(tzinfo=zone, fold=0).astimezone(UTC)
+        if moment.astimezone(zone).replace(tzinfo=None) == clock:
+            return moment
+        clock += timedelta(minutes=1)
 
 
 def first_due(cron: str, timezone: str, after: datetime) -> datetime:

@@ -4,19 +4,20 @@ from collections.abc import Iterator
 from typing import Annotated, BinaryIO, Literal
 
 from fastapi import HTTPException, Query, Response
-from fastapi.responses import StreamingResponse
-from sqlalchemy import update
+from fastapi.responses import JSONResponse, StreamingResponse
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from unskew_engine.tables.writing import csv_chunks
 from unskew_schemas.tables import TableSpec
 from unskew_service import lookup, schemas, uploads
-from unskew_service.access import Caller, guarded_router
+from unskew_service.access import BLOBS_IN_TURN, Access, Caller, guarded_router
 from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.problems import documented
 from unskew_service.reading import FORMATS, read_if_small
 from unskew_service.scheduler import schedules_using
 from unskew_store import cache, jobs
+from unskew_store.blobs import sha256_of
 from unskew_store.erasure import NewBlob, erase_unowned, note
 from unskew_store.records import Dataset, Model, new_id
 from unskew_store.versions import add_version
@@ -59,6 +60,7 @@ def create_dataset(
     is_large = profile is None
     if profile:
         path, dataset.profile = table, profile.model_dump()
+        dataset.table_sha256 = sha256_of(table)
 
     def create(session: Session) -> schemas.Dataset:
         dataset.state = "pending" if is_large else "ready"
@@ -92,6 +94,7 @@ def get_dataset(caller: Caller, id: str) -> schemas.Dataset:
     "/{id}/content",
     response_class=Response,
     responses={200: {"content": {"text/csv": {}, PARQUET: {}}}} | documented(409),
+    dependencies=BLOBS_IN_TURN,
 )
 def get_dataset_content(
     caller: Caller, id: str, format: Literal["csv", "parquet"] = "csv"
@@ -115,21 +118,55 @@ def _chunks(file: BinaryIO, format: str) -> Iterator[bytes]:
         )
 
 
-@router.delete("/{id}", status_code=204, responses=documented(409))
-def delete_dataset(caller: Caller, id: str) -> None:
+@router.delete(
+    "/{id}",
+    status_code=204,
+    responses={200: {"model": schemas.KeptCopies, "description": "Repaired copies of it stay."}}
+    | documented(409),
+    dependencies=BLOBS_IN_TURN,
+)
+def delete_dataset(
+    caller: Caller,
+    id: str,
+    copies: Annotated[bool, Query(description="Delete its repaired copies too.")] = False,
+) -> Response:
     """Erase the table and caches. Its models stop working and lose their files. Results stay."""
     dataset = lookup.get(caller, Dataset, id)
-    error = jobs.failure("data_deleted", "Its training dataset was deleted.")
-    schedules = schedules_using(caller, dataset.id)
+    derived = _repaired_copies(caller, dataset)
+    doomed = [dataset, *derived] if copies else [dataset]
+    schedules = {each.id: schedules_using(caller, each.id) for each in doomed}
     with caller.store.transaction() as session:
-        lookup.delete_unused(session, dataset, schedules)
-        trained_on_it = update(Model).filter_by(train_dataset_id=dataset.id)
-        broken = session.scalars(
-            trained_on_it.values(state="failed", error=error).returning(Model.id)
-        )
-        notes = [note(session, "models", model_id) for model_id in broken.all()]
-        notes += [note(session, "tables", dataset.id), *cache.forget(session, dataset)]
+        notes = [noted for each in doomed for noted in _delete(session, each, schedules[each.id])]
     erase_unowned(caller.store, notes)
+    if copies or not derived:
+        return Response(status_code=204)
+    names = ", ".join(f"{each.name}@{each.version}" for each in derived)
+    kept = schemas.KeptCopies(
+        detail=f"The dataset is deleted, but repaired copies still hold its rows: {names}. "
+        "Delete them too if the rows must go.",
+        kept_dataset_ids=[each.id for each in derived],
+    )
+    return JSONResponse(kept.model_dump())
+
+
+def _repaired_copies(caller: Access, dataset: Dataset) -> list[Dataset]:
+    """Those made from it, and those made from them."""
+    repaired = select(Dataset).filter_by(project=caller.project)
+    family = [dataset]
+    with caller.store.transaction() as session:
+        for source in family:
+            family += session.scalars(repaired.filter_by(derived_from=source.id))
+    return family[1:]
+
+
+def _delete(session: Session, dataset: Dataset, schedules: list[str]) -> list[str]:
+    """Returns notes to erase."""
+    lookup.delete_unused(session, dataset, schedules)
+    error = jobs.failure("data_deleted", "Its training dataset was deleted.")
+    trained_on_it = update(Model).filter_by(train_dataset_id=dataset.id)
+    broken = session.scalars(trained_on_it.values(state="failed", error=error).returning(Model.id))
+    notes = [note(session, "models", model_id) for model_id in broken.all()]
+    return [*notes, note(session, "tables", dataset.id), *cache.forget(session, dataset)]
 
 
 def _show(dataset: Dataset) -> schemas.Dataset:

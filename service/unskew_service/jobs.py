@@ -12,16 +12,16 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from unskew_service import lookup, schemas
-from unskew_service.access import IN_TURN, Access, Caller, guarded_router
+from unskew_service.access import BLOBS_IN_TURN, IN_TURN, Access, Caller, guarded_router
 from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.pages.reports import Format, report
 from unskew_service.problems import documented
 from unskew_service.submission import Submission
-from unskew_store import jobs
+from unskew_store import jobs, results
 from unskew_store.erasure import erase_unowned
-from unskew_store.records import ACTIVE_STATES, Job, JobState
+from unskew_store.records import ACTIVE_STATES, Document, Job, JobState
 
-LONGEST_WAIT_SECONDS = 300
+MAX_WAIT_SECONDS = 300
 # A wake-up call can be lost, so a waiting request also looks this often.
 POLL_SECONDS = 1
 PROGRESS_SECONDS = 0.2
@@ -56,7 +56,10 @@ def list_jobs(
     cursor: lookup.Cursor = None,
     limit: lookup.Limit = 100,
 ) -> schemas.Page[schemas.Job]:
-    return lookup.newest_first(caller, Job, show_job, cursor, limit, kind=kind, state=state)
+    """Large parts of a result are left out, and named in `omitted`. One job's answer is whole."""
+    return lookup.newest_first(
+        caller, Job, _show_overview, cursor, limit, [Job.result], kind=kind, state=state
+    )
 
 
 @router.get("/{id}")
@@ -67,7 +70,7 @@ async def get_job(
     wait: Annotated[float, Query(ge=0, description="Seconds to wait for the job to end.")] = 0,
 ) -> schemas.Job:
     """Answers as soon as the job ends or the wait does. A wait lasts 300 seconds at most."""
-    deadline = time.monotonic() + min(wait, LONGEST_WAIT_SECONDS)
+    deadline = time.monotonic() + min(wait, MAX_WAIT_SECONDS)
     async for job in _follow(caller, request, id, POLL_SECONDS, deadline):
         latest = job
     return show_job(latest)
@@ -115,7 +118,7 @@ def cancel_job(caller: Caller, id: str) -> schemas.Job:
     return show_job(lookup.get(caller, Job, id))
 
 
-@router.delete("/{id}", status_code=204, responses=documented(409))
+@router.delete("/{id}", status_code=204, responses=documented(409), dependencies=BLOBS_IN_TURN)
 def delete_job(caller: Caller, id: str) -> None:
     job = lookup.get(caller, Job, id)
     if job.state in ACTIVE_STATES:
@@ -142,4 +145,16 @@ async def _follow(
 
 
 def show_job(job: Job) -> schemas.Job:
-    return schemas.Job.model_validate(lookup.fields_of(job))
+    return _show(lookup.fields_of(job))
+
+
+def _show_overview(job: Job) -> schemas.Job:
+    return _show(lookup.fields_of(job) | (job.overview or {}))
+
+
+def _show(fields: Document) -> schemas.Job:
+    stored = fields.get("result")
+    result = None if stored is None else results.parse(fields["kind"], stored)
+    if stored is not None and result is None:
+        fields |= {"state": "failed", "error": results.UNREADABLE}
+    return schemas.Job.model_validate(fields | {"result": result})

@@ -1,12 +1,12 @@
 """Find, list and number a project's records."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
 
 from fastapi import HTTPException, Query
 from sqlalchemy import delete, inspect, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import QueryableAttribute, Session, defer
 
 from unskew_engine.errors import InputError, quoted
 from unskew_service.access import Access
@@ -24,14 +24,14 @@ NAME_AND_VERSION = re.compile(r"(.+)@(latest|[0-9]{1,9})")
 
 
 def get(caller: Access, kind: type[Found], reference: str) -> Found:
-    if found := _find(caller, kind, reference):
+    if found := find(caller, kind, reference):
         return found
     raise HTTPException(404, _not_found(kind, reference))
 
 
 def get_input(caller: Access, kind: type[Input], reference: str, field: str) -> Input:
     """A dataset or model that a request names. It may still be pending."""
-    if not (found := _find(caller, kind, reference)):
+    if not (found := find(caller, kind, reference)):
         raise InputError(_not_found(kind, reference), field)
     if found.error:
         raise InputError(f"{found.id} is not usable: {found.error['detail']}", field)
@@ -44,11 +44,14 @@ def newest_first(
     show: Callable[[Found], Shown],
     cursor: str | None,
     limit: int,
+    without: Sequence[QueryableAttribute[Any]] = (),
     /,
     **filters: str | None,
 ) -> Page[Shown]:
+    """The columns in `without` are not loaded."""
     given = {name: value for name, value in filters.items() if value is not None}
     query = select(kind).filter_by(project=caller.project, **given).order_by(kind.id.desc())
+    query = query.options(*(defer(column, raiseload=True) for column in without))
     with caller.store.transaction() as session:
         query = query.where(kind.id < cursor) if cursor else query
         found = session.scalars(query.limit(limit + 1)).all()
@@ -69,10 +72,14 @@ def delete_unused(session: Session, resource: Versioned, schedules: list[str]) -
 
 
 def fields_of(record: Record) -> dict[str, Any]:
-    return {column.key: getattr(record, column.key) for column in inspect(type(record)).columns}
+    """Its columns, except those that a query left out."""
+    state = inspect(record)
+    left_out = state.unloaded if state.detached else set()
+    names = (column.key for column in state.mapper.columns)
+    return {name: getattr(record, name) for name in names if name not in left_out}
 
 
-def _find(caller: Access, kind: type[Found], reference: str) -> Found | None:
+def find(caller: Access, kind: type[Found], reference: str) -> Found | None:
     if "\0" in reference:
         return None
     query = select(kind).filter_by(project=caller.project)

@@ -14,7 +14,6 @@ from prometheus_client.registry import Collector
 from sqlalchemy import ColumnElement, false, func, select, true
 from sqlalchemy.orm import Session
 
-from unskew_schemas.audit import AuditResult
 from unskew_service.problems import documented
 from unskew_store.dispatch import is_watched
 from unskew_store.keys import find_key
@@ -76,7 +75,7 @@ def _queues(session: Session) -> Iterator[Metric]:
 
 
 def _recent_jobs(session: Session) -> Iterator[Metric]:
-    cache = Job.result["provenance"]["cache"].as_string()
+    cache = Job.figures["cache"].as_string()
     columns = select(Job.kind, Job.state, Job.started_at, Job.finished_at, cache)
     ended = session.execute(columns.where(Job.finished_at > now() - RECENT)).all()
     seconds = defaultdict(list)
@@ -101,16 +100,17 @@ def _audits(session: Session, visible: ColumnElement[bool]) -> Iterator[Metric]:
     ratios: Figures = {}
     gaps: Figures = {}
     verdicts: Figures = {}
-    for job in session.scalars(
-        select(Job).where(Job.id.in_(done.group_by(Job.project, Job.schedule_id)))
-    ):
-        result, key = AuditResult.model_validate(job.result), (job.project, job.schedule_id or "")
-        verdicts[*key, result.verdict] = job.created_at.timestamp()
-        if result.lowest_impact_ratio is not None:
-            ratios[key] = result.lowest_impact_ratio
-        for metric, gap in (pair for group in result.groups for pair in group.gaps.items()):
-            if gap:
-                gaps[*key, metric] = max(abs(gap.value), gaps.get((*key, metric), 0))
+    latest = select(Job.project, Job.schedule_id, Job.created_at, Job.figures).where(
+        Job.id.in_(done.group_by(Job.project, Job.schedule_id))
+    )
+    for project, schedule_id, created_at, figures in session.execute(latest):
+        if not figures:
+            continue
+        key = (project, schedule_id or "")
+        verdicts[*key, figures["verdict"]] = created_at.timestamp()
+        if (ratio := figures["lowest_impact_ratio"]) is not None:
+            ratios[key] = ratio
+        gaps |= {(*key, metric): gap for metric, gap in figures["widest_gaps"].items()}
     labels = ["project", "schedule"]
     yield _gauge("audit_impact_ratio", "The lowest in the latest audit", labels, ratios)
     yield _gauge("audit_gap", "The widest in the latest audit", [*labels, "metric"], gaps)

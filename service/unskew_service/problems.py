@@ -19,7 +19,7 @@ from unskew_service.schemas import FieldError, JobKind, Problem
 from unskew_store.jobs import QueueFull
 
 MEDIA_TYPE = "application/problem+json"
-MOST_FIELD_ERRORS = 10
+MAX_FIELD_ERRORS = 10
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -42,7 +42,7 @@ def answer_errors_with_problems(
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
-        return _invalid([_field_error(each) for each in error.errors()[:MOST_FIELD_ERRORS]])
+        return _invalid([field_error(each) for each in error.errors()[:MAX_FIELD_ERRORS]])
 
     @app.exception_handler(QueueFull)
     async def crowded(request: Request, error: QueueFull) -> Response:
@@ -67,7 +67,7 @@ def answer_errors_with_problems(
         return problem(503, "Storage is unavailable. Try again.", {"Retry-After": "5"})
 
 
-def _field_error(error: Mapping[str, Any]) -> FieldError:
+def field_error(error: Mapping[str, Any]) -> FieldError:
     if error["type"] == "json_invalid" and error["loc"][0] == "body":
         return FieldError(field="body", message="This is not valid JSON.")
     # The first step says where in the request. Steps with brackets name a type of a union.

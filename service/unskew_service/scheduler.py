@@ -4,7 +4,7 @@ import logging
 from datetime import datetime
 
 from pydantic import TypeAdapter
-from sqlalchemy import select, update
+from sqlalchemy import exists, select, update
 from sqlalchemy.orm import Session
 
 from unskew_engine.errors import InputError
@@ -25,7 +25,9 @@ def fire_due_schedules(store: Store) -> None:
     with store.transaction() as session:
         now = database_time(session)
         active = select(Schedule).filter_by(state="active")
-        due = session.scalars(active.where(Schedule.next_due_at <= now)).all()
+        # A schedule stays due while its last run is queued, so that its runs cannot pile up.
+        is_waiting = exists().where(Job.schedule_id == Schedule.id, Job.state == "queued")
+        due = session.scalars(active.where(Schedule.next_due_at <= now, ~is_waiting)).all()
     for schedule in due:
         try:
             _fire(store, schedule, now)

@@ -67,7 +67,10 @@ def list_runs(
 ) -> schemas.Page[schemas.Run]:
     """The schedule's history, newest first."""
     schedule = lookup.get(caller, Schedule, id)
-    return lookup.newest_first(caller, Job, _show_run, cursor, limit, schedule_id=schedule.id)
+    large = [Job.result, Job.overview]
+    return lookup.newest_first(
+        caller, Job, _show_run, cursor, limit, large, schedule_id=schedule.id
+    )
 
 
 @router.post("/{id}/run", status_code=202, response_model=schemas.Job)
@@ -118,11 +121,5 @@ def _show(schedule: Schedule) -> schemas.Schedule:
 
 
 def _show_run(job: Job) -> schemas.Run:
-    result = job.result or {}
-    changes = result.get("since_last_run") or {}
-    causes = {
-        "causes": [each["text"] for each in changes["current"]] if changes else None,
-        "new_causes": changes.get("new", []),
-        "gone_causes": changes.get("gone", []),
-    }
-    return schemas.Run.model_validate(result | lookup.fields_of(job) | causes | {"job_id": job.id})
+    fields = lookup.fields_of(job) | (job.figures or {})
+    return schemas.Run.model_validate(fields | {"job_id": job.id})

@@ -88,6 +88,13 @@ class Dataset(Resource):
     detected: Detected | None = None
 
 
+class KeptCopies(Result):
+    """The answer to a deletion that leaves repaired copies of the dataset's rows."""
+
+    detail: str
+    kept_dataset_ids: list[str]
+
+
 class ModelOrigin(Options):
     train_dataset_id: Reference
     name: Name | None = None
@@ -187,6 +194,9 @@ class Job(Result):
         | TableProfile
         | None
     ) = None
+    omitted: list[str] = []
+    """In a list: the parts of `result` that are too large to show, such as `groups`. They are
+    emptied or cut short there, and whole in `GET /v1/jobs/{id}`."""
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -233,10 +243,10 @@ class Run(Result):
     verdict: Verdict | None = None
     lowest_impact_ratio: float | None = None
     gap: float | None = None
-    causes: list[str] | None
+    causes: list[str] | None = None
     """Null if this run did not look for any."""
-    new_causes: list[str]
-    gone_causes: list[str]
+    new_causes: list[str] = []
+    gone_causes: list[str] = []
 
 
 class WebhookRequest(Options):

@@ -11,7 +11,8 @@ from unskew_service import lookup, schemas
 from unskew_service.access import Access
 from unskew_service.checks import check_audit, check_device, check_question
 from unskew_store import jobs
-from unskew_store.records import Dataset, Job, Model
+from unskew_store.records import Dataset, Document, Job, Model
+from unskew_store.versions import doubt_about_latest
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Submission:
     evaluation: Dataset
     model: Model | None
     train: Dataset | None
+    doubts: list[Document]
 
     @classmethod
     def of(cls, caller: Access, request: schemas.JobRequest) -> "Submission":
@@ -33,7 +35,15 @@ class Submission:
         evaluation = lookup.get_input(caller, Dataset, request.eval_dataset_id, "eval_dataset_id")
         if train and getattr(request, "name", None) in (train.name, evaluation.name):
             raise InputError("The repaired data needs a name that its inputs do not have.", "name")
-        return cls(caller, request, evaluation, model, train)
+        named = [(request.eval_dataset_id, evaluation), (request.model_id or "", model)]
+        with caller.store.transaction() as session:
+            doubts = [
+                doubt.model_dump()
+                for reference, found in named
+                if found and reference.endswith("@latest")
+                if (doubt := doubt_about_latest(session, found))
+            ]
+        return cls(caller, request, evaluation, model, train, doubts)
 
     @property
     def inputs(self) -> list[Dataset | Model]:
@@ -52,4 +62,6 @@ class Submission:
         ids = {"model_id": self.model and self.model.id, "eval_dataset_id": self.evaluation.id}
         resolved = self.request.model_dump(mode="json") | ids
         project, kind = self.caller.project, self.request.kind
-        return jobs.add(session, project, kind, resolved, self.inputs, **columns)
+        return jobs.add(
+            session, project, kind, resolved, self.inputs, doubts=self.doubts, **columns
+        )

@@ -1,5 +1,6 @@
 """Files too large for the database, in a local folder or an S3-compatible store."""
 
+import hashlib
 import os
 import shutil
 import time
@@ -10,7 +11,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-Shelf = Literal["uploads", "tables", "models", "caches", "influence"]
+BlobKind = Literal["uploads", "tables", "models", "caches", "influence"]
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Blobs(ABC):
@@ -22,15 +28,15 @@ class Blobs(ABC):
         self._scratch.mkdir(parents=True, exist_ok=True)
 
     @abstractmethod
-    def fetch(self, shelf: Shelf, key: str, scratch: Path) -> Path:
+    def fetch(self, kind: BlobKind, key: str, scratch: Path) -> Path:
         """A file to read, for as long as `scratch` exists."""
 
     @abstractmethod
-    def keep(self, finished: Path, shelf: Shelf, key: str) -> None:
+    def keep(self, finished: Path, kind: BlobKind, key: str) -> None:
         """The blob appears whole or not at all. `finished` is in a scratch folder, and may go."""
 
     @abstractmethod
-    def delete(self, shelf: Shelf, key: str) -> None: ...
+    def delete(self, kind: BlobKind, key: str) -> None: ...
 
     def check(self) -> None:
         with self.scratch() as scratch:
@@ -43,9 +49,9 @@ class Blobs(ABC):
             yield Path(folder)
 
     @contextmanager
-    def reading(self, shelf: Shelf, key: str) -> Iterator[Path]:
+    def reading(self, kind: BlobKind, key: str) -> Iterator[Path]:
         with self.scratch() as scratch:
-            yield self.fetch(shelf, key, scratch)
+            yield self.fetch(kind, key, scratch)
 
     def clear_scratch(self, older_than_seconds: float) -> None:
         """Remove what killed processes left behind."""
@@ -56,19 +62,19 @@ class Blobs(ABC):
 
 
 class FolderBlobs(Blobs):
-    def fetch(self, shelf: Shelf, key: str, scratch: Path) -> Path:
-        return (self._root / shelf / key).resolve(strict=True)
+    def fetch(self, kind: BlobKind, key: str, scratch: Path) -> Path:
+        return (self._root / kind / key).resolve(strict=True)
 
-    def keep(self, finished: Path, shelf: Shelf, key: str) -> None:
+    def keep(self, finished: Path, kind: BlobKind, key: str) -> None:
         with finished.open("rb") as file:
             os.fsync(file.fileno())
-        (self._root / shelf).mkdir(exist_ok=True)
-        finished.replace(self._root / shelf / key)
+        (self._root / kind).mkdir(exist_ok=True)
+        finished.replace(self._root / kind / key)
 
-    def delete(self, shelf: Shelf, key: str) -> None:
-        (self._root / shelf / key).unlink(missing_ok=True)
+    def delete(self, kind: BlobKind, key: str) -> None:
+        (self._root / kind / key).unlink(missing_ok=True)
 
     @contextmanager
-    def reading(self, shelf: Shelf, key: str) -> Iterator[Path]:
+    def reading(self, kind: BlobKind, key: str) -> Iterator[Path]:
         # Needs no room, so that data can still be read when the disk is full.
-        yield self.fetch(shelf, key, self._scratch)
+        yield self.fetch(kind, key, self._scratch)

@@ -18,9 +18,10 @@ from unskew_store.store import Store
 Source = Literal["redis", "blob", "computed"]
 
 
-def cache_key(dataset: Dataset, model: Model, engine_version: str) -> str:
-    data = [dataset.project, dataset.sha256, dataset.spec]
-    parts = [*data, model.recipe, model.sha256, engine_version]
+def cache_key(dataset: Dataset, model: Model, device: str, engine_version: str) -> str:
+    # One file can be read as different tables, so its own hash is not enough.
+    data = [dataset.project, dataset.sha256, dataset.spec, dataset.table_sha256 or dataset.id]
+    parts = [*data, model.recipe, model.sha256, device, engine_version]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

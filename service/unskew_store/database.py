@@ -1,6 +1,8 @@
 """Connect to SQLite or Postgres, and cover the few places where they differ."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from alembic import command
@@ -18,43 +20,66 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from unskew_store.records import Record
 from unskew_store.settings import Settings
 
 MIGRATION_LOCK = 0x756E736B6577
+MIGRATION_IDLE_SECONDS = 120
+SQLITE_FILE = "unskew.db"
 
 
 def connect(settings: Settings) -> Engine:
-    local = URL.create("sqlite", database=str(settings.home / "unskew.db"))
-    url = make_url(settings.database_url or local)
+    url = make_url(settings.database_url or sqlite_url(settings.home))
     # Parameters can hold users' values, so keep them out of error messages and logs.
-    if url.get_backend_name() != "sqlite":
-        # A frozen process must not hold its locks for longer than it would hold a job.
-        milliseconds = max(int(settings.lease_seconds * 1000), 5000)
-        patience = f"-c idle_in_transaction_session_timeout={milliseconds}"
-        options = " ".join([*url.normalized_query.get("options", ()), patience])
-        return create_engine(
-            url.set(drivername="postgresql+psycopg"),
-            hide_parameters=True,
-            pool_pre_ping=True,
-            connect_args={"connect_timeout": 5, "options": options, "tcp_user_timeout": 30_000},
-            pool_size=10,
-        )
-    engine = create_engine(url, hide_parameters=True, connect_args={"timeout": 30})
-    event.listen(engine, "connect", _configure_sqlite)
+    if url.get_backend_name() == "sqlite":
+        engine = create_engine(url, hide_parameters=True, connect_args={"timeout": 30})
+        event.listen(engine, "connect", _configure_sqlite)
+        return engine
+    # Nothing may outlast a transaction, since a pooler such as PgBouncer can give the next one
+    # another connection. That rules out prepared statements and settings for the session.
+    engine = create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        hide_parameters=True,
+        pool_pre_ping=True,
+        connect_args={"connect_timeout": 5, "tcp_user_timeout": 30_000, "prepare_threshold": None},
+        pool_size=10,
+    )
+    # A frozen process must not hold its locks for longer than it would hold a job.
+    seconds = max(settings.lease_seconds, 5)
+    event.listen(engine, "begin", lambda connection: limit_idle_time(connection, seconds))
     return engine
 
 
-def migrate(engine: Engine) -> None:
+def sqlite_url(home: Path) -> URL:
+    return URL.create("sqlite", database=str(home / SQLITE_FILE))
+
+
+def limit_idle_time(connection: Connection, seconds: float) -> None:
+    """Postgres ends this transaction after a pause of that length. 0 is no limit."""
+    milliseconds = int(seconds * 1000)
+    connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds}")
+
+
+def disconnect(engine: Engine) -> None:
+    """Leaves all of a SQLite database in its one file, even if others still have it open."""
+    if engine.name == "sqlite":
+        with suppress(OperationalError), engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(FULL)")
+    engine.dispose()
+
+
+def migrate(engine: Engine, revision: str = "head") -> None:
     """Bring the schema up to date. Processes that start together take turns."""
     with engine.begin() as connection:
         if engine.name == "sqlite":
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
+            limit_idle_time(connection, MIGRATION_IDLE_SECONDS)
             connection.execute(func.pg_advisory_xact_lock(MIGRATION_LOCK).select())
-        command.upgrade(migrations(connection), "head")
+        command.upgrade(migrations(connection), revision)
 
 
 def migrations(connection: Connection) -> Config:

@@ -50,6 +50,11 @@ def running_beside(store: Store, job: Job) -> int:
         return session.scalar(running) or 1
 
 
+def has_ready_job(store: Store) -> bool:
+    with store.transaction() as session:
+        return session.scalar(select(Job.id).where(_is_ready()).limit(1)) is not None
+
+
 def announce_ready(store: Store) -> None:
     """See that each ready job has a message. One too many is harmless."""
     with store.transaction() as session:

@@ -14,38 +14,38 @@ from sqlalchemy import delete, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
-from unskew_store.blobs import Shelf
+from unskew_store.blobs import BlobKind
 from unskew_store.database import clock
 from unskew_store.records import Dataset, InfluenceCache, Job, LooseBlob, Model, new_id
 from unskew_store.store import Store
 
 # Longer than any write, up to the commit of its record.
 WRITE_SECONDS = 3600
-OWNERS: dict[Shelf, Any] = {
+OWNERS: dict[BlobKind, Any] = {
     "uploads": select(Dataset).filter_by(state="pending"),
     "tables": select(Dataset).where(Dataset.state != "failed"),
     "models": select(Model).where(Model.state != "failed"),
     "caches": select(InfluenceCache),
     "influence": select(Job.id).where(Job.state.not_in(["failed", "cancelled"])),
 }
-NewBlob = tuple[Path, Shelf, str]
+NewBlob = tuple[Path, BlobKind, str]
 
 
 @contextmanager
 def keeping(store: Store, blobs: Sequence[NewBlob]) -> Iterator[None]:
     """Store the files, then commit their records inside the block."""
     with store.transaction() as session:
-        notes = [note(session, shelf, key, WRITE_SECONDS) for _, shelf, key in blobs]
+        notes = [note(session, kind, key, WRITE_SECONDS) for _, kind, key in blobs]
     try:
-        for path, shelf, key in blobs:
-            store.blobs.keep(path, shelf, key)
+        for path, kind, key in blobs:
+            store.blobs.keep(path, kind, key)
         yield
     finally:
         erase_unowned(store, notes)
 
 
-def note(session: Session, shelf: Shelf, key: str, delay: float = 0) -> str:
-    loose = LooseBlob(id=new_id("blob"), shelf=shelf, key=key, check_after=clock(session) + delay)
+def note(session: Session, kind: BlobKind, key: str, delay: float = 0) -> str:
+    loose = LooseBlob(id=new_id("blob"), kind=kind, key=key, check_after=clock(session) + delay)
     session.add(loose)
     return loose.id
 
@@ -58,10 +58,10 @@ def erase_unowned(store: Store, notes: Sequence[str] | None = None) -> None:
         with store.transaction() as session:
             which = LooseBlob.id.in_(notes) if notes else LooseBlob.check_after <= clock(session)
             noted = session.scalars(select(LooseBlob).where(which).limit(1000)).all()
-            unowned = [e for e in noted if not session.scalar(OWNERS[e.shelf].filter_by(id=e.key))]
+            unowned = [e for e in noted if not session.scalar(OWNERS[e.kind].filter_by(id=e.key))]
         for each in unowned:
-            store.blobs.delete(each.shelf, each.key)
-        if store.redis and (hot := [hot_key(e.key) for e in unowned if e.shelf == "caches"]):
+            store.blobs.delete(each.kind, each.key)
+        if store.redis and (hot := [hot_key(e.key) for e in unowned if e.kind == "caches"]):
             store.redis.delete(*hot)
         if noted:
             with store.transaction() as session:

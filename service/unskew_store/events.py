@@ -1,7 +1,7 @@
 """Turn ended jobs into webhook deliveries, in the transaction that ends them."""
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, defer
 
 from unskew_store.records import Delivery, Document, Job, Webhook, new_id, now
 
@@ -14,8 +14,9 @@ EVENT_OF_VERDICT = {
 
 def queue_deliveries(session: Session, job_ids: list[str]) -> None:
     listening = select(Job, Webhook).join(Webhook, Webhook.project == Job.project)
+    listening = listening.options(defer(Job.result), defer(Job.overview))
     for job, webhook in session.execute(listening.where(Job.id.in_(job_ids))).all():
-        verdict = (job.result or {}).get("verdict", "")
+        verdict = (job.figures or {}).get("verdict", "")
         for event in (f"job.{job.state}", EVENT_OF_VERDICT.get(verdict)):
             if event in webhook.events:
                 payload = {"type": event, "timestamp": now().isoformat(), "data": _data(job)}
@@ -30,14 +31,14 @@ def queue_deliveries(session: Session, job_ids: list[str]) -> None:
 
 
 def _data(job: Job) -> Document:
-    result = job.result or {}
+    figures = job.figures or {}
     return {
         "job_id": job.id,
         "kind": job.kind,
         "state": job.state,
         "schedule_id": job.schedule_id,
         "due_at": job.due_at and job.due_at.isoformat(),
-        "verdict": result.get("verdict"),
-        "summary": result.get("summary"),
+        "verdict": figures.get("verdict"),
+        "summary": figures.get("summary"),
         "error": job.error,
     }

@@ -26,11 +26,12 @@ from unskew_store.records import (
     new_id,
     now,
 )
+from unskew_store.results import small_columns
 from unskew_store.store import Store
 
 # Counted apart, so that restarts of workers do not use up a healthy job's tries.
-MOST_CRASHES = 3
-MOST_LOST_LEASES = 10
+MAX_CRASHES = 3
+MAX_LOST_LEASES = 10
 GPU_PATIENCE_SECONDS = 600
 
 
@@ -67,9 +68,9 @@ def require_room(store: Store, project: str) -> None:
         queued = session.scalar(
             select(func.count(Job.id)).filter_by(project=project, state="queued")
         )
-    if (queued or 0) >= (most := store.settings.max_queued_jobs):
+    if (queued or 0) >= (limit := store.settings.max_queued_jobs):
         raise QueueFull(
-            f"The project has {most:,} queued jobs, which is the limit. Wait, or cancel some."
+            f"The project has {limit:,} queued jobs, which is the limit. Wait, or cancel some."
         )
 
 
@@ -103,7 +104,8 @@ def renew(store: Store, job: Job, progress: float, stage: str | None) -> bool:
 
 def succeed(store: Store, job: Job, result: Document, save: Callable[[Session], None]) -> None:
     """`save` stores the job's other outputs. It runs only if this attempt still holds the job."""
-    _end(store, _is_held(job), "succeeded", {"result": result, "progress": 1.0}, save)
+    values = {"result": result, "progress": 1.0} | small_columns(result)
+    _end(store, _is_held(job), "succeeded", values, save)
 
 
 def fail(store: Store, job: Job, error: Document) -> None:
@@ -119,7 +121,7 @@ def release(store: Store, job: Job) -> None:
 
 
 def retry_after_crash(store: Store, job: Job, error: Document) -> None:
-    if job.crashes + 1 < MOST_CRASHES:
+    if job.crashes + 1 < MAX_CRASHES:
         _requeue(store, _is_held(job), {"crashes": Job.crashes + 1})
     else:
         fail(store, job, error)
@@ -130,8 +132,8 @@ def sweep(store: Store) -> None:
     with store.transaction() as session:
         expired = and_(Job.state == "running", Job.lease_expires < clock(session))
         has_gpu = dispatch.is_watched(session, "gpu", GPU_PATIENCE_SECONDS)
-    error = failure("workers_lost", f"{MOST_LOST_LEASES} workers died while running this job.")
-    _end(store, expired & (Job.lost_leases + 1 >= MOST_LOST_LEASES), "failed", {"error": error})
+    error = failure("workers_lost", f"{MAX_LOST_LEASES} workers died while running this job.")
+    _end(store, expired & (Job.lost_leases + 1 >= MAX_LOST_LEASES), "failed", {"error": error})
     _requeue(store, expired, {"lost_leases": Job.lost_leases + 1})
     if not has_gpu:
         error = failure("no_gpu_worker", "No GPU worker has run for ten minutes.", "device")

@@ -1,10 +1,7 @@
 """API keys. Only their hashes are in the database."""
 
 import hashlib
-import hmac
-import re
 import secrets
-import time
 from collections.abc import Sequence
 
 from sqlalchemy import delete, select
@@ -14,8 +11,6 @@ from unskew_store.records import ApiKey, Project, new_id
 from unskew_store.store import Store
 
 DEFAULT_PROJECT = "default"
-SESSION_SECONDS = 12 * 3600
-SESSION = re.compile(r"(key_[0-9a-f]+)\.([0-9]{1,12})\.[0-9a-f]{64}")
 
 
 def create_key(
@@ -32,7 +27,7 @@ def create_key(
             ApiKey(
                 id=new_id("key"),
                 project=project,
-                digest=_digest(key),
+                digest=digest(key),
                 name=name,
                 read_only=read_only,
             )
@@ -47,29 +42,14 @@ def list_keys(store: Store, project: str | None) -> Sequence[ApiKey]:
 
 
 def revoke_key(store: Store, id_or_key: str) -> bool:
-    named = (ApiKey.id == id_or_key) | (ApiKey.digest == _digest(id_or_key))
+    named = (ApiKey.id == id_or_key) | (ApiKey.digest == digest(id_or_key))
     with store.transaction() as session:
         return session.scalar(delete(ApiKey).where(named).returning(ApiKey.id)) is not None
 
 
 def find_key(store: Store, key: str) -> ApiKey | None:
     with store.transaction() as session:
-        return session.scalar(select(ApiKey).filter_by(digest=_digest(key)))
-
-
-def open_session(store: Store, secret: str) -> str | None:
-    """For a key or a session, a token for the dashboard. It ends when its key is revoked."""
-    if key := find_key(store, secret):
-        return _signed(key, int(time.time()) + SESSION_SECONDS)
-    return secret if key_of_session(store, secret) else None
-
-
-def key_of_session(store: Store, token: str) -> ApiKey | None:
-    if not (parts := SESSION.fullmatch(token)) or int(parts[2]) < time.time():
-        return None
-    with store.transaction() as session:
-        key = session.get(ApiKey, parts[1])
-    return key if key and hmac.compare_digest(token, _signed(key, int(parts[2]))) else None
+        return session.scalar(select(ApiKey).filter_by(digest=digest(key)))
 
 
 def ensure_local_key(store: Store) -> str:
@@ -83,11 +63,6 @@ def ensure_local_key(store: Store) -> str:
     return key
 
 
-def _signed(key: ApiKey, expires: int) -> str:
-    claim = f"{key.id}.{expires}"
-    return f"{claim}.{hmac.digest(key.digest.encode(), claim.encode(), 'sha256').hex()}"
-
-
-def _digest(key: str) -> str:
+def digest(key: str) -> str:
     # A key has 256 random bits, so a slow password hash would add nothing.
     return hashlib.sha256(key.encode()).hexdigest()

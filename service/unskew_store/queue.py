@@ -4,12 +4,14 @@ The database row is the truth. A lost call only costs time, because everyone als
 """
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
-from redis import Redis, RedisError
+from redis import Redis, RedisError, SSLConnection
 
 if TYPE_CHECKING:
     from celery import Celery
@@ -42,8 +44,8 @@ class LocalQueue:
 
 
 class CeleryQueue:
-    def __init__(self, url: str, redis: Redis) -> None:
-        self.celery = _celery_app(url)
+    def __init__(self, redis: Redis) -> None:
+        self.celery = _celery_app(redis)
         self._redis = redis
 
     def announce_work(self, queue: str, ready: int) -> None:
@@ -78,14 +80,18 @@ class CeleryQueue:
                 time.sleep(1)
 
 
-def _celery_app(url: str) -> "Celery":
+def _celery_app(redis: Redis) -> "Celery":
     # Imported here so that a local start does not pay for it.
     from celery import Celery, signals
 
     # With a listener here, Celery leaves logging as we set it up.
     signals.setup_logging.connect(lambda **_: None, weak=False)
-    app = Celery("unskew", broker=url, set_as_current=False)
+    # These belong to some other program, and Celery would put them before its own settings.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
+    app = Celery("unskew", set_as_current=False, fixups=[])
     app.conf.update(
+        **_broker_settings(redis),
         task_serializer="json",
         accept_content=["json"],
         task_ignore_result=True,
@@ -98,3 +104,19 @@ def _celery_app(url: str) -> "Celery":
         broker_transport_options=SOCKET_TIMEOUTS,
     )
     return app
+
+
+def _broker_settings(redis: Redis) -> dict[str, Any]:
+    """The same connection in Celery's terms. Celery reads a Redis URL by rules of its own."""
+    given = redis.connection_pool.connection_kwargs
+    login = ":".join(quote(given.get(part) or "", safe="") for part in ("username", "password"))
+    database = given.get("db", 0)
+    if path := given.get("path"):
+        return {"broker_url": f"redis+socket://{login}@{quote(path)}?virtual_host={database}"}
+    host = given.get("host", "localhost")
+    address = f"{f'[{host}]' if ':' in host else host}:{given.get('port', 6379)}"
+    settings: dict[str, Any] = {"broker_url": f"redis://{login}@{address}/{database}"}
+    if issubclass(redis.connection_pool.connection_class, SSLConnection):
+        tls = {name: value for name, value in given.items() if name.startswith("ssl_")}
+        settings["broker_use_ssl"] = {"ssl_cert_reqs": "required"} | tls
+    return settings

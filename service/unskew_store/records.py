@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from unskew_store.blobs import Shelf
+from unskew_store.blobs import BlobKind
 
 Document = dict[str, Any]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -56,7 +56,7 @@ class Record(DeclarativeBase):
         JobState: String,
         ResourceState: String,
         QueueName: String,
-        Shelf: String,
+        BlobKind: String,
     }
 
 
@@ -86,6 +86,14 @@ class ApiKey(Owned):
     read_only: Mapped[bool] = mapped_column(default=False)
 
 
+class DashboardSession(Record):
+    __tablename__ = "dashboard_sessions"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    key_id: Mapped[str] = mapped_column(ForeignKey(ApiKey.id, ondelete="CASCADE"))
+    expires_at: Mapped[datetime]
+
+
 class Versioned(Owned):
     """Immutable once ready. `job_id` is the job that makes it ready."""
 
@@ -105,6 +113,8 @@ class Dataset(Versioned):
     spec: Mapped[Document]
     sha256: Mapped[str]
     """Of the file as it was uploaded."""
+    table_sha256: Mapped[str | None]
+    """Of the typed table as it is stored. None for a dataset that version 0.1.0 stored."""
     profile: Mapped[Document | None]
     derived_from: Mapped[str | None]
     """The dataset that a repair made this one from."""
@@ -130,6 +140,10 @@ class LastVersion(Record):
     resource: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     version: Mapped[int]
+    refused_after: Mapped[int | None]
+    """What `version` was when a request under this name was last refused."""
+    refusal: Mapped[str | None]
+    """When that was, and why."""
 
 
 class Job(Owned):
@@ -146,6 +160,12 @@ class Job(Owned):
     progress: Mapped[float] = mapped_column(default=0.0)
     stage: Mapped[str | None]
     result: Mapped[Document | None]
+    overview: Mapped[Document | None]
+    """The result without its large parts, for lists."""
+    figures: Mapped[Document | None]
+    """What a schedule's history, webhooks and metrics take from the result."""
+    doubts: Mapped[list[Document] | None] = mapped_column(JSON(none_as_null=True))
+    """Notices about its inputs, from when their names were resolved."""
     error: Mapped[Document | None]
     attempt: Mapped[int] = mapped_column(default=0)
     """Rises with each claim, and fences the writes of earlier ones."""
@@ -227,7 +247,7 @@ class LooseBlob(Record):
     __tablename__ = "loose_blobs"
 
     id: Mapped[str] = mapped_column(primary_key=True)
-    shelf: Mapped[Shelf]
+    kind: Mapped[BlobKind]
     key: Mapped[str]
     check_after: Mapped[float] = mapped_column(index=True)
 

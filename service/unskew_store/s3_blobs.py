@@ -9,38 +9,53 @@ from pathlib import Path
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from unskew_store.blobs import Blobs, Shelf
+from unskew_store.blobs import BlobKind, Blobs
+
+# How long the store may stay silent. A write gets longer, because sending a part counts as silence.
+READ_SECONDS = 10
+WRITE_SECONDS = 30
+PARTS_AT_ONCE = 4
 
 
 class S3Blobs(Blobs):
     def __init__(self, root: Path, url: str) -> None:
         super().__init__(root)
-        self._bucket = S3Store.from_url(
-            url,
-            client_options={"allow_http": True, "timeout": timedelta(hours=1)},
-            retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=30)},
-        )
+        self._bucket = _open(url, READ_SECONDS)
+        self._patient_bucket = _open(url, WRITE_SECONDS)
 
-    def fetch(self, shelf: Shelf, key: str, scratch: Path) -> Path:
-        copy = scratch / f"{shelf}-{key}"
+    def fetch(self, kind: BlobKind, key: str, scratch: Path) -> Path:
+        copy = scratch / f"{kind}-{key}"
         with _as_os_errors():
-            content = self._bucket.get(f"{shelf}/{key}")
+            content = self._bucket.get(f"{kind}/{key}")
             with copy.open("wb") as file:
                 file.writelines(content)
         return copy
 
-    def keep(self, finished: Path, shelf: Shelf, key: str) -> None:
+    def keep(self, finished: Path, kind: BlobKind, key: str) -> None:
         with _as_os_errors():
-            self._bucket.put(f"{shelf}/{key}", finished)
+            self._patient_bucket.put(f"{kind}/{key}", finished, max_concurrency=PARTS_AT_ONCE)
 
-    def delete(self, shelf: Shelf, key: str) -> None:
+    def delete(self, kind: BlobKind, key: str) -> None:
         with _as_os_errors():
-            self._bucket.delete(f"{shelf}/{key}")
+            self._bucket.delete(f"{kind}/{key}")
 
     def check(self) -> None:
         super().check()
         with _as_os_errors():
             self._bucket.put("probe", b"ready")
+
+
+def _open(url: str, silent_seconds: float) -> S3Store:
+    return S3Store.from_url(
+        url,
+        client_options={
+            "allow_http": True,
+            "timeout": timedelta(hours=1),
+            "read_timeout": timedelta(seconds=silent_seconds),
+        },
+        # Errors are tried again, but a stall leaves no time for that.
+        retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=silent_seconds - 1)},
+    )
 
 
 @contextmanager

@@ -14,11 +14,12 @@ class Settings(BaseSettings):
 
     home: Path = Path("~/.unskew")
     database_url: str | None = None
-    redis_url: str | None = None
+    redis_url: Annotated[str, Field(pattern=r"^(rediss?|unix)://")] | None = None
     blob_url: Annotated[str, Field(pattern=r"^s3://")] | None = None
     metrics_token: SecretStr | None = None
     requests_per_minute: PositiveInt = 60_000
     max_queued_jobs: PositiveInt = 1000
+    max_local_jobs: PositiveInt = 4
     retention_days: PositiveFloat | None = None
     job_memory_bytes: PositiveInt | None = None
     max_upload_bytes: PositiveInt = 2 * 1024**3

@@ -6,7 +6,7 @@ from redis.retry import Retry
 from sqlalchemy.orm import sessionmaker
 
 from unskew_store.blobs import Blobs, FolderBlobs
-from unskew_store.database import connect, migrate
+from unskew_store.database import connect, disconnect, migrate
 from unskew_store.queue import SOCKET_TIMEOUTS, CeleryQueue, LocalQueue
 from unskew_store.settings import Settings
 
@@ -15,7 +15,7 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.blobs = _open_blobs(settings)
+        self.blobs = open_blobs(settings)
         self.engine = connect(settings)
         migrate(self.engine)
         self.transaction = sessionmaker(self.engine, expire_on_commit=False).begin
@@ -23,13 +23,16 @@ class Store:
         self.queue: LocalQueue | CeleryQueue = LocalQueue()
         if url := settings.redis_url:
             self.redis = Redis.from_url(url, retry=Retry(NoBackoff(), 1), **SOCKET_TIMEOUTS)
-            self.queue = CeleryQueue(url, self.redis)
+            self.queue = CeleryQueue(self.redis)
+
+    def close(self) -> None:
+        disconnect(self.engine)
 
     def clear_scratch(self) -> None:
         self.blobs.clear_scratch(2 * self.settings.job_timeout_seconds + 3600)
 
 
-def _open_blobs(settings: Settings) -> Blobs:
+def open_blobs(settings: Settings) -> Blobs:
     if not settings.blob_url:
         return FolderBlobs(settings.home / "blobs")
     from unskew_store.s3_blobs import S3Blobs

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.generated import people
 from tests.support.requests import slow_job
 from tests.support.requirements import require
-from unskew_store.keys import open_session
+from unskew_store.sessions import open_session
 
 MARKUP = "<img src=x onerror=alert(1)><b>group</b>"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -61,10 +61,33 @@ def test_sign_in_follow_a_job_and_open_its_report(page, deployment, api):
     expect(page.get_by_label("API key")).to_be_visible()
 
 
+@pytest.mark.parametrize("is_signed_in", [False, True])
+def test_signing_out_ends_the_session_and_back_does_not_restore_it(
+    page, deployment, api, is_signed_in
+):
+    def open_link(path, session):
+        page.goto(f"{deployment.url}{path}#session={session}")
+        expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+    first, second = (open_session(deployment.store, api.key) for _ in range(2))
+    open_link("/ui/models", first)
+    open_link("/ui/schedules", second if is_signed_in else first)
+    [cookie] = page.context.cookies()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("API key")).to_be_visible()
+    page.go_back(wait_until="networkidle")
+    expect(page.get_by_label("API key")).to_be_visible()
+
+    page.goto(f"{deployment.url}/ui/models#session={first}")
+    expect(page.get_by_text("session has ended")).to_be_visible()
+    page.context.add_cookies([cookie])
+    assert page.goto(f"{deployment.url}/ui").status == 401
+
+
 def test_a_session_opens_only_its_own_projects_pages(deployment, api):
     job = api.client.create_model(people(100, 0), "y", 1).job_id
     own, other = (open_session(deployment.store, p.key) for p in (api, deployment.new_project()))
-    forged = own.replace(own.split(".")[1], "9999999999")
+    forged = own[::-1]
 
     def status(path, session):
         headers = {"Cookie": f"unskew_session={session}"}
@@ -75,3 +98,7 @@ def test_a_session_opens_only_its_own_projects_pages(deployment, api):
     form = {"key": api.key, "next": "//elsewhere.invalid"}
     answer = httpx.post(f"{deployment.url}/ui/sign-in", data=form, trust_env=False)
     assert answer.headers["location"] == "/ui"
+    assert "Secure" not in answer.headers["set-cookie"]
+    behind_tls = {"headers": {"Origin": "https://unskew.invalid"}, "trust_env": False}
+    answer = httpx.post(f"{deployment.url}/ui/sign-in", data=form, **behind_tls)
+    assert "Secure" in answer.headers["set-cookie"]

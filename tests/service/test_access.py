@@ -9,8 +9,9 @@ from scripts.write_openapi import current_openapi
 from tests.support.deployments import Deployment, Project
 from tests.support.requests import TRAIN, finished, problem, register
 from tests.support.servers import redis_server
-from unskew_store.keys import create_key, find_key, list_keys, open_session, revoke_key
+from unskew_store.keys import create_key, find_key, list_keys, revoke_key
 from unskew_store.records import ApiKey
+from unskew_store.sessions import open_session
 
 OPERATIONS = [
     (method, path)

@@ -42,6 +42,27 @@ def test_a_daily_time_comes_once_a_day_across_a_clock_change(start):
     assert days == [days[0] + timedelta(step) for step in range(len(days))]
 
 
+@pytest.mark.parametrize(
+    ("cron", "month", "day", "expected"),
+    [
+        ("0 */2 * * *", 10, 31, "00:00 02:00 04:00"),
+        ("*/30 2 * * *", 10, 31, "02:00 02:30"),
+        ("0 * * * *", 10, 31, "00:00 01:00 02:00 02:00 03:00 04:00"),
+        ("0 */2 * * *", 3, 28, "00:00 03:00 04:00"),
+        ("*/30 2 * * *", 3, 28, "03:00"),
+        ("0 * * * *", 3, 28, "00:00 01:00 03:00 04:00"),
+    ],
+)
+def test_times_in_the_night_of_a_clock_change(cron, month, day, expected):
+    zone = ZoneInfo("Europe/Berlin")
+    start = datetime(2027, month, day, tzinfo=zone).astimezone(UTC)
+    moments = (start + timedelta(minutes=step) for step in range(-1, 360, 7))
+    times = [
+        each.astimezone(zone) for each in sorted({next_due(cron, zone.key, m) for m in moments})
+    ]
+    assert " ".join(f"{t:%H:%M}" for t in times if t.day == day and t.hour < 5) == expected
+
+
 @given(
     st.sampled_from(["* * * * *", "15 * * * *", "30 2 * * *", "*/20 1-3 * * 0"]),
     st.integers(0, 300),
@@ -78,6 +99,21 @@ def test_missed_times_collapse_and_a_paused_schedule_waits(api, deployment):
         list(racers.map(fire_due_schedules, [deployment.store] * 4))
     assert [run.due_at for run in client.runs(schedule)] == [missed]
     assert client.schedule(schedule).next_due_at == schedule.next_due_at
+
+
+def test_without_a_worker_a_schedule_keeps_one_run_queued(tmp_path):
+    with Deployment(tmp_path) as deployment:
+        deployment.settings["redis_url"] = deployment.enter_context(redis_server())
+        deployment.start_api()
+        client = (api := deployment.new_project()).client
+        schedule = scheduled_audit(api)
+        for year in range(2000, 2004):
+            make_due(deployment, schedule, datetime(year, 1, 1, tzinfo=UTC))
+            fire_due_schedules(deployment.store)
+        [waiting] = client.runs(schedule)
+        client.cancel(waiting.job_id)
+        fire_due_schedules(deployment.store)
+        assert [run.state for run in client.runs(schedule)] == ["queued", "cancelled"]
 
 
 def test_a_run_without_data_says_so_and_the_schedule_goes_on(api):

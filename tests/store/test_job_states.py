@@ -58,10 +58,10 @@ def test_a_live_lease_is_left_alone(store):
 
 def test_crashes_and_lost_workers_are_counted_apart(store):
     job = add_job(store)
-    for _ in range(jobs.MOST_CRASHES + 1):
+    for _ in range(jobs.MAX_CRASHES + 1):
         claim_next(store)
         lose_lease(store)
-    for _ in range(jobs.MOST_CRASHES):
+    for _ in range(jobs.MAX_CRASHES):
         assert reread(store, job).state == "queued"
         jobs.retry_after_crash(store, claim_next(store), jobs.failure("crashed", "It died."))
     assert reread(store, job).error["code"] == "crashed"
@@ -69,7 +69,7 @@ def test_crashes_and_lost_workers_are_counted_apart(store):
 
 def test_a_job_that_keeps_losing_workers_ends(store):
     job = add_job(store)
-    for _ in range(jobs.MOST_LOST_LEASES):
+    for _ in range(jobs.MAX_LOST_LEASES):
         assert claim_next(store)
         lose_lease(store)
     assert reread(store, job).error["code"] == "workers_lost"

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -60,8 +61,8 @@ class Deployment(ExitStack):
             self.callback(self._store.engine.dispose)
         return self._store
 
-    def has_blob(self, shelf, key):
-        return (self.settings["home"] / "blobs" / shelf / key).exists()
+    def has_blob(self, kind, key):
+        return (self.settings["home"] / "blobs" / kind / key).exists()
 
     @property
     def log(self):
@@ -72,6 +73,11 @@ class Deployment(ExitStack):
         environment = clean_environment(**self.settings | settings)
         started = process([UNSKEW, *arguments], env=environment, stdout=log, stderr=log)
         return self.enter_context(started)
+
+    def run(self, *arguments, **settings):
+        environment = clean_environment(**self.settings | settings)
+        command = [UNSKEW, *map(str, arguments)]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
 
     def start_api(self, port=None):
         self.api_process = self.start("serve", "--port", str(port := port or self.port))

@@ -23,6 +23,13 @@ def slow_job(project):
     return register(project, data, data) | {"k": 30, "min_support": 0.01}
 
 
+def endless_job(project):
+    """A fit that runs until it is cancelled."""
+    params = {"hidden": [512, 512], "steps": 100_000}
+    model = project.client.create_model(people(2000, 0), "y", 1, kind="mlp", params=params)
+    return {"id": model.job_id}
+
+
 def state_of(project, job):
     return project.get(f"/v1/jobs/{job['id']}").json()["state"]
 

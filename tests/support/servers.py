@@ -60,11 +60,47 @@ def postgres_database():
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+@contextmanager
+def pgbouncer(database_url):
+    """Pools by transaction, on one connection and with no help for prepared statements."""
+    program = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+    require(program, "PgBouncer is not installed")
+    url, port = make_url(database_url), free_port()
+    server = f"host={url.host} port={url.port or 5432} user={url.username}"
+    server += f" password={url.password}" if url.password else ""
+    lines = ["[databases]", f"{url.database} = {server}", "[pgbouncer]", "auth_type = any"]
+    lines += ["listen_addr = 127.0.0.1", f"listen_port = {port}", "unix_socket_dir ="]
+    lines += ["pool_mode = transaction", "default_pool_size = 1"]
+    with TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        (config := Path(folder, "pgbouncer.ini")).write_text("\n".join(lines))
+        # PgBouncer refuses to run as root.
+        user = "nobody" if os.geteuid() == 0 else None
+        with process([program, config], user=user, stderr=subprocess.DEVNULL):
+            eventually(lambda: socket.create_connection(("127.0.0.1", port))).close()
+            yield url.set(host="127.0.0.1", port=port).render_as_string(hide_password=False)
+
+
+def certificate(folder, name, valid_for="IP:127.0.0.1"):
+    """A certificate that is its own authority, and its key."""
+    require(shutil.which("openssl"), "openssl is not installed")
+    files = folder / f"{name}.crt", folder / f"{name}.key"
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", f"/CN={name}"]
+    command += ["-addext", f"subjectAltName={valid_for}", "-out", files[0], "-keyout", files[1]]
+    command += ["-addext", "keyUsage=digitalSignature,keyCertSign"]
+    subprocess.run(command, check=True, capture_output=True)
+    return files
+
+
 class OwnRedis(ExitStack):
+    def __init__(self, *options):
+        super().__init__()
+        self._options = list(map(str, options))
+
     def __enter__(self):
         require(shutil.which("redis-server"), "redis-server is not installed")
-        self._port = free_port()
-        self.url = f"redis://127.0.0.1:{self._port}/0"
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
         self._start()
         return self
 
@@ -73,9 +109,9 @@ class OwnRedis(ExitStack):
         self._start()
 
     def _start(self):
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self._port), "--save", ""]
-        self.enter_context(process(command, stdout=subprocess.DEVNULL))
-        eventually(lambda: socket.create_connection(("127.0.0.1", self._port))).close()
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.enter_context(process(command + self._options, stdout=subprocess.DEVNULL))
+        eventually(lambda: socket.create_connection(("127.0.0.1", self.port))).close()
 
 
 @contextmanager
@@ -122,7 +158,7 @@ class OwnPostgres(ExitStack):
 
 @contextmanager
 def s3_server():
-    """SeaweedFS with one bucket. Yields the variables that lead to it."""
+    """SeaweedFS with one bucket. Yields the variables that lead to it, and its process."""
     require(shutil.which("weed"), "SeaweedFS is not installed")
     roles = ("master", "volume", "filer", "s3")
     ports = {f"{role}.port{kind}": free_port() for role in roles for kind in ("", ".grpc")}
@@ -142,17 +178,15 @@ def s3_server():
         ]
         command += [f"-{name}={port}" for name, port in ports.items()]
         with process(
-            command,
-            cwd=folder,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        ):
+            command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as server:
             bucket = f"http://127.0.0.1:{ports['filer.port']}/buckets/unskew/"
             eventually(lambda: httpx.post(bucket, trust_env=False).is_success)
             eventually(lambda: httpx.get(f"http://{address}/healthz", trust_env=False).is_success)
-            yield {
+            variables = {
                 "AWS_ENDPOINT": f"http://{address}",
                 "AWS_REGION": "us-east-1",
                 "AWS_ACCESS_KEY_ID": "test",
                 "AWS_SECRET_ACCESS_KEY": secret,
             }
+            yield variables, server

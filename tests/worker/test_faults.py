@@ -1,6 +1,8 @@
 """Every accepted job ends exactly once, with its result or a clear reason."""
 
 import resource
+import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psutil
@@ -9,8 +11,8 @@ import pytest
 from benchmarks import faults
 from tests.support.deployments import Deployment
 from tests.support.generated import people
-from tests.support.requests import finished, problem, register, slow_job, state_of
-from tests.support.servers import eventually, postgres_database, redis_server, s3_server
+from tests.support.requests import TEST, finished, problem, register, slow_job, state_of
+from tests.support.servers import eventually, postgres_database, redis_server
 
 
 def engine_of(parent):
@@ -24,7 +26,8 @@ def test_a_short_run_with_every_kind_of_fault():
 
 @pytest.fixture(scope="module")
 def local(tmp_path_factory):
-    with Deployment(tmp_path_factory.mktemp("faults"), job_memory_bytes=1024**3) as deployment:
+    settings = {"job_memory_bytes": 1024**3, "max_local_jobs": 1}
+    with Deployment(tmp_path_factory.mktemp("faults"), **settings) as deployment:
         deployment.start_api()
         yield deployment, deployment.new_project()
 
@@ -88,10 +91,8 @@ def test_a_full_store_refuses_clearly_and_recovers(local):
     assert finished(api, api.post("/v1/jobs", json=request).json())["state"] == "succeeded"
 
 
-def test_a_worker_with_its_own_disk_uses_s3_takes_gpu_jobs_and_drains(tmp_path, monkeypatch):
+def test_a_worker_with_its_own_disk_uses_s3_takes_gpu_jobs_and_drains(tmp_path, s3, monkeypatch):
     with Deployment(tmp_path, blob_url="s3://unskew/audits") as deployment:
-        for name, value in deployment.enter_context(s3_server()).items():
-            monkeypatch.setenv(name, value)
         deployment.use(postgres_database(), redis_server())
         deployment.start_api()
         api = deployment.new_project()
@@ -101,6 +102,8 @@ def test_a_worker_with_its_own_disk_uses_s3_takes_gpu_jobs_and_drains(tmp_path, 
             in problem(api.post("/v1/jobs", json=request | {"device": "cuda"}))["detail"]
         )
 
+        # With any GPU hidden, a job that asks for one must fail, and never run on the CPU instead.
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
         worker = deployment.start_worker("--gpu", home=tmp_path / "elsewhere")
         result = api.client.wait(
             api.post("/v1/jobs", json=request | {"kind": "repair"}).json()["id"]
@@ -108,7 +111,8 @@ def test_a_worker_with_its_own_disk_uses_s3_takes_gpu_jobs_and_drains(tmp_path, 
         assert len(api.client.download(result.repaired_dataset_id)) > 0
         assert len(api.client.influence(result)) == 600
         on_gpu = finished(api, api.post("/v1/jobs", json=request | {"device": "cuda"}).json())
-        assert on_gpu["result"] or "has no GPU" in on_gpu["error"]["detail"]
+        assert (on_gpu["state"], on_gpu["error"]["field"]) == ("failed", "device")
+        assert "This worker has no GPU" in on_gpu["error"]["detail"]
         eventually(lambda: not list(tmp_path.glob("**/blobs/*/*")))
 
         dataset = api.client.dataset(request["eval_dataset_id"])
@@ -121,3 +125,30 @@ def test_a_worker_with_its_own_disk_uses_s3_takes_gpu_jobs_and_drains(tmp_path, 
         worker.terminate()
         assert worker.wait(120) == 0
         assert state_of(api, job) == "succeeded"
+
+
+def test_a_stalled_s3_store_holds_up_no_timeout_no_cancel_and_no_other_request(tmp_path, s3):
+    with Deployment(tmp_path, blob_url="s3://unskew/stalled", job_timeout_seconds=2) as deployment:
+        deployment.start_api()
+        api = deployment.new_project()
+        api.timeout = 40
+        log = api.client.upload(TEST)
+        # Running a schedule reads no table in the request.
+        schedule = api.client.create_schedule(
+            "0 0 29 2 *", "audit", None, log, sensitive="group", decision_column="y"
+        )
+        with ThreadPoolExecutor(51) as pool:
+            s3.send_signal(signal.SIGSTOP)
+            try:
+                download = pool.submit(api.get, f"/v1/datasets/{log.id}/content")
+                probes = [pool.submit(api.get, "/readyz") for _ in range(50)]
+                cancelled, late = ({"id": api.client.run(schedule).id} for _ in range(2))
+                eventually(lambda: state_of(api, cancelled) != "queued")
+                api.client.cancel(cancelled["id"])
+                assert finished(api, late)["error"]["code"] == "timed_out"
+                for probe in probes:
+                    assert "blob store" in problem(probe.result(), 503)["detail"]
+                assert "Storage is unavailable" in problem(download.result(), 503)["detail"]
+            finally:
+                s3.send_signal(signal.SIGCONT)
+        eventually(api.client.is_ready)

@@ -4,11 +4,13 @@ import os
 import signal
 import subprocess
 
+import psutil
 import pytest
 
 from tests.support.deployments import Deployment
-from tests.support.requests import finished, register, slow_job, state_of
+from tests.support.requests import TEST, endless_job, finished, register, slow_job, state_of
 from tests.support.servers import eventually, postgres_database, redis_server
+from unskew_worker.engine_process import count_cores
 
 
 @pytest.fixture
@@ -74,3 +76,23 @@ def test_a_local_service_resumes_its_job_after_a_restart_and_enforces_the_deadli
         deployment.settings["job_timeout_seconds"] = 1
         deployment.start_api()
         assert finished(api, job)["error"]["code"] == "timed_out"
+
+
+def test_a_short_job_gets_past_a_long_one_on_a_local_service(tmp_path):
+    with Deployment(tmp_path) as deployment, deployment.new_project() as api:
+        deployment.start_api()
+        long = endless_job(api)
+        short = api.client.submit("audit", None, TEST, sensitive="group", decision_column="y")
+        assert api.client.job(short, wait=60).state == "succeeded"
+        assert state_of(api, long) == "running"
+        engines = psutil.Process(deployment.api_process.pid).children()
+        deployment.api_process.terminate()
+        deployment.api_process.wait(30)
+        assert [engine.is_running() for engine in engines] == [False, False]
+
+
+def test_a_containers_cpu_limit_caps_the_threads(tmp_path):
+    all_cores = count_cores(tmp_path)
+    for limit, expected in [("max 100000", all_cores), ("50000 100000", 1)]:
+        (tmp_path / "cpu.max").write_text(limit)
+        assert count_cores(tmp_path) == expected

@@ -1,6 +1,5 @@
 """Between the store and the engine: gather one job's inputs, and put its outputs away."""
 
-import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,9 +12,11 @@ from sqlalchemy.orm import Session
 
 from unskew_engine import STATE_FORMAT
 from unskew_engine.errors import InputError
+from unskew_schemas.base import Notice
 from unskew_schemas.patterns import Described
 from unskew_schemas.tables import TableSpec
 from unskew_store import cache
+from unskew_store.blobs import sha256_of
 from unskew_store.erasure import NewBlob, keeping
 from unskew_store.records import Dataset, Document, Job, Model, Versioned, new_id
 from unskew_store.store import Store
@@ -39,6 +40,7 @@ class Assignment:
         self._store, self._job = store, job
         self._provenance: Document = {"job_id": job.id, "unskew_version": VERSION}
         self.task = Task(job_id=job.id, kind=job.kind, request=job.request, scratch=scratch)
+        self.task.doubts = [Notice(**each) for each in job.doubts or []]
         if job.kind == "read":
             self.task.data = store.blobs.fetch("uploads", job.request["dataset_id"], scratch)
             return
@@ -70,13 +72,15 @@ class Assignment:
             (scratch / INFLUENCE_FILE, "influence", job.id),
             (scratch / STATE_FILE, "caches", model.cache_key if model else ""),
         ]
-        sizes = {shelf: path.stat().st_size for path, shelf, _ in candidates if path.exists()}
+        sizes = {kind: path.stat().st_size for path, kind, _ in candidates if path.exists()}
         if model and "caches" in sizes:
             cache.keep_hot(self._store, model.cache_key, scratch / STATE_FILE)
+        table_sha256 = sha256_of(scratch / TABLE_FILE) if job.kind == "read" else None
 
         def add_records(session: Session) -> None:
             if job.kind == "read":
-                session.execute(update(Dataset).filter_by(job_id=job.id).values(profile=result))
+                read = update(Dataset).filter_by(job_id=job.id)
+                session.execute(read.values(profile=result, table_sha256=table_sha256))
             elif job.kind == "fit":
                 session.execute(update(Model).filter_by(job_id=job.id).values(fit=result))
             if repaired:
@@ -89,7 +93,8 @@ class Assignment:
 
     def _add_model(self, model: Model) -> None:
         self._train = self._input(Dataset, model.train_dataset_id, "train_dataset_id")
-        key = cache.cache_key(self._train, model, f"{VERSION}/{STATE_FORMAT}")
+        device = self._job.request.get("device", "auto")
+        key = cache.cache_key(self._train, model, device, f"{VERSION}/{STATE_FORMAT}")
         blobs, scratch = self._store.blobs, self.task.scratch
         state, source = cache.fetch(self._store, key, scratch)
         table = blobs.fetch("tables", self._train.id, scratch)
@@ -110,13 +115,13 @@ class Assignment:
         }
 
     def _previous_causes(self) -> list[Described]:
-        causes = Job.result["since_last_run"]["current"]
-        earlier = select(causes).filter(
-            Job.schedule_id == self._job.schedule_id, Job.id < self._job.id
-        )
+        job = self._job
+        earlier = select(Job.id).where(Job.schedule_id == job.schedule_id, Job.id < job.id)
+        with_causes = earlier.where(Job.figures["causes"].as_string().is_not(None))
         with self._store.transaction() as session:
-            newest = earlier.where(causes.as_string().is_not(None)).order_by(Job.id.desc()).limit(1)
-            return [Described(**each) for each in session.scalar(newest) or []]
+            newest = session.scalar(with_causes.order_by(Job.id.desc()).limit(1))
+            result = session.scalar(select(Job.result).filter_by(id=newest))
+        return [Described(**each) for each in result["since_last_run"]["current"]] if result else []
 
     def _input(self, kind: type[Resource], resource_id: str, field: str) -> Resource:
         with self._store.transaction() as session:
@@ -128,9 +133,9 @@ class Assignment:
         return resource
 
     def _repaired(self, weight_column: str | None) -> Dataset:
-        path = self.task.scratch / TABLE_FILE
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        sha256 = sha256_of(self.task.scratch / TABLE_FILE)
+        # Evaluation data takes these words from a model's training data, so they must carry over.
+        missing = self._train.spec.get("missing")
         profile = json.loads((self.task.scratch / PROFILE_FILE).read_text())
         return Dataset(
             id=new_id("ds"),
@@ -138,8 +143,9 @@ class Assignment:
             name=self._job.request["name"] or f"{self._train.name[:190]}-repaired",
             state="ready",
             job_id=self._job.id,
-            spec={},
+            spec={"missing": missing} if missing else {},
             sha256=sha256,
+            table_sha256=sha256,
             profile=profile | {"weight_column": weight_column},
             derived_from=self._train.id,
         )

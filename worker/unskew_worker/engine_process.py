@@ -6,7 +6,9 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from math import ceil
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import psutil
 
@@ -22,7 +24,21 @@ TUNING = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
 # By default glibc hands each batch's memory back to the system, and faults it in for the next.
 TUNING |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 STOP_SECONDS = 0.7
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def count_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """A container sees all of the machine's cores, whatever its CPU limit allows."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    # The files of version 2 and of version 1. No limit is written as "max" or as -1.
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
+            if quota > 0:
+                return min(cores or 1, ceil(quota / period))
+    return cores or 1
+
+
+CORES = count_cores()
 
 
 class Crashed(Exception):
@@ -68,6 +84,8 @@ class EngineProcess:
 
     def abandon(self) -> None:
         """Ask the task to stop, which keeps the process warm. If it does not, kill it."""
+        if not self._is_busy:
+            return
         deadline = time.monotonic() + STOP_SECONDS
         with suppress(OSError, Crashed):
             self._connection.send_bytes(INTERRUPT)

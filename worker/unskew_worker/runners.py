@@ -1,18 +1,29 @@
-"""The two ways to run jobs: as a Celery worker, or on a thread beside the API."""
+"""The two ways to run jobs: as a Celery worker, or on threads beside the API."""
 
 import logging
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import LifoQueue
+from typing import NamedTuple
 
+import psutil
+from sqlalchemy.exc import SQLAlchemyError
+
+from unskew_store import dispatch
 from unskew_store.queue import QUEUE_PREFIX, RUN_NEXT_JOB, CeleryQueue, LocalQueue
 from unskew_store.records import QUEUES
 from unskew_store.store import Store
 from unskew_worker.engine_process import EngineProcess
 from unskew_worker.supervisor import Supervisor
 from unskew_worker.sweeper import start_sweeper
+
+# About as long as another engine takes to start, so that waiting any longer is the worse choice.
+LONG_JOB_SECONDS = 3
+EXTRA_IDLE_SECONDS = 60
+POLL_SECONDS = 0.25
 
 log = logging.getLogger(__name__)
 
@@ -45,29 +56,85 @@ def run_celery_worker(
 
 @contextmanager
 def running_jobs_locally(store: Store, engine: EngineProcess) -> Iterator[None]:
-    """On exit the running job goes back to the queue, for the next start."""
-    assert isinstance(store.queue, LocalQueue)
-    work = store.queue.work
-    # It takes both queues. A job that asks for a GPU fails if this machine has none.
-    supervisor = Supervisor(store, engine, QUEUES)
-
-    def run_until_stopped() -> None:
-        while not supervisor.stopping.is_set():
-            work.clear()
-            if not _run_next_job(supervisor):
-                work.wait(1)
-
-    runner = threading.Thread(target=run_until_stopped, name="unskew-runner", daemon=True)
-    runner.start()
-    sweeper = start_sweeper(store, QUEUES, supervisor.stopping)
+    """On exit the running jobs go back to the queue, for the next start."""
+    runner = _LocalRunner(store)
+    runner.add_slot(engine)
+    watcher = threading.Thread(target=runner.add_slots_as_needed, daemon=True)
+    watcher.start()
+    sweeper = start_sweeper(store, QUEUES, runner.stopping)
     try:
         yield
     finally:
-        supervisor.stopping.set()
-        work.set()
-        runner.join()
+        runner.stopping.set()
+        runner.work.set()
+        watcher.join()
+        for slot in runner.slots:
+            slot.thread.join()
         sweeper.join()
+
+
+class _Slot(NamedTuple):
+    supervisor: Supervisor
+    engine: EngineProcess
+    thread: threading.Thread
+
+
+class _LocalRunner:
+    """One slot runs the jobs in turn. Another is added only to get past long jobs."""
+
+    def __init__(self, store: Store) -> None:
+        assert isinstance(store.queue, LocalQueue)
+        self._store = store
+        self.work = store.queue.work
+        self.stopping = threading.Event()
+        self.slots: list[_Slot] = []
+
+    def add_slot(self, engine: EngineProcess) -> None:
+        # It takes both queues. A job that asks for a GPU fails if this machine has none.
+        supervisor = Supervisor(self._store, engine, QUEUES)
+        supervisor.stopping = self.stopping
+        run = self._run_extra if self.slots else self._run_first
+        thread = threading.Thread(target=run, args=[supervisor, engine], daemon=True)
+        self.slots.append(_Slot(supervisor, engine, thread))
+        thread.start()
+
+    def add_slots_as_needed(self) -> None:
+        while not self.stopping.wait(POLL_SECONDS):
+            self.slots = [slot for slot in self.slots if slot.thread.is_alive()]
+            with suppress(SQLAlchemyError, OSError):
+                if self._needs_slot():
+                    self.add_slot(EngineProcess())
+
+    def _needs_slot(self) -> bool:
+        return (
+            len(self.slots) < self._store.settings.max_local_jobs
+            and all(map(_has_long_job, self.slots))
+            # The next job may be as large as those that run, and they may still grow.
+            and psutil.virtual_memory().available > 2 * max(s.engine.memory() for s in self.slots)
+            and dispatch.has_ready_job(self._store)
+        )
+
+    def _run_first(self, supervisor: Supervisor, engine: EngineProcess) -> None:
+        while not self.stopping.is_set():
+            self.work.clear()
+            if not _run_next_job(supervisor):
+                self.work.wait(1)
         engine.stop()
+
+    def _run_extra(self, supervisor: Supervisor, engine: EngineProcess) -> None:
+        last_used = time.monotonic()
+        while not self.stopping.is_set() and time.monotonic() - last_used < EXTRA_IDLE_SECONDS:
+            # The first slot's engine has the last model loaded, so it goes first when it can.
+            if _has_long_job(self.slots[0]) and _run_next_job(supervisor):
+                last_used = time.monotonic()
+            else:
+                self.stopping.wait(POLL_SECONDS)
+        engine.stop()
+
+
+def _has_long_job(slot: _Slot) -> bool:
+    since = slot.supervisor.working_since
+    return since is not None and time.monotonic() - since > LONG_JOB_SECONDS
 
 
 def _run_next_job(supervisor: Supervisor) -> bool:

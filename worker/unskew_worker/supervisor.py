@@ -5,14 +5,18 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from sqlalchemy.exc import DBAPIError
 
 from unskew_engine.errors import InputError
-from unskew_store import dispatch, jobs, logs
-from unskew_store.records import Job, QueueName
+from unskew_store import dispatch, jobs, logs, results
+from unskew_store.records import Document, Job, QueueName
 from unskew_store.store import Store
 from unskew_worker.assignment import Assignment
 from unskew_worker.engine_process import Crashed, EngineProcess
@@ -21,8 +25,14 @@ from unskew_worker.lease import HEARTBEAT_SECONDS, Lease
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # Containers on one machine have their own host names, and the same boot id.
 MACHINE = BOOT_ID.read_text().strip() if BOOT_ID.exists() else socket.gethostname()
+CHECK_SECONDS = HEARTBEAT_SECONDS / 2
 
 log = logging.getLogger(__name__)
+Outcome = TypeVar("Outcome")
+
+
+class _Stopped(Exception):
+    """The job was cancelled, timed out or handed back, and its row already says so."""
 
 
 class Supervisor:
@@ -32,6 +42,8 @@ class Supervisor:
         self._queues = queues
         self.stopping = threading.Event()
         """Set this to hand the running job back to the queue."""
+        self.working_since: float | None = None
+        """When the engine began the running job, on the monotonic clock."""
 
     def run_next_job(self) -> bool:
         """False if no job was ready."""
@@ -51,8 +63,8 @@ class Supervisor:
     def _run(self, job: Job, lease: Lease) -> None:
         store = self._store
         try:
-            with store.blobs.scratch() as scratch:
-                self._supervise(job, Assignment(store, job, scratch), lease)
+            with store.blobs.scratch() as scratch, suppress(_Stopped):
+                self._supervise(job, lease, scratch)
         except InputError as error:
             self._fail(job, "invalid_input", error.message, error.field)
         except Crashed:
@@ -68,39 +80,53 @@ class Supervisor:
             self.stopping.wait(1 + job.crashes)
             detail = f"The job's files could not be read or written: {error.strerror}."
             jobs.retry_after_crash(store, job, jobs.failure("storage_failed", detail))
+        finally:
+            self.working_since = None
 
-    def _supervise(self, job: Job, assignment: Assignment, lease: Lease) -> None:
-        settings, started = self._store.settings, time.monotonic()
+    def _supervise(self, job: Job, lease: Lease, scratch: Path) -> None:
+        check = partial(self._stop_if_due, job, lease, time.monotonic())
+        assignment = _run_checked(partial(Assignment, self._store, job, scratch), check)
         self._engine.send(assignment.task)
         while True:
             self._engine.share_cores(lease.neighbours)
-            match self._engine.receive(HEARTBEAT_SECONDS / 2):
+            match self._engine.receive(CHECK_SECONDS):
                 case None:
                     pass
                 case reply if reply.type == "result":
-                    with assignment.storing(reply.body) as records:
-                        return self._through_outage(
-                            partial(jobs.succeed, self._store, job, reply.body, records)
-                        )
+                    return _run_checked(partial(self._succeed, job, assignment, reply.body), check)
                 case reply if reply.type == "error" and reply.body["code"] == "storage_failed":
                     return jobs.retry_after_crash(self._store, job, jobs.failure(**reply.body))
                 case reply if reply.type == "error":
                     return self._fail(job, **reply.body)
                 case reply:
                     lease.progress = reply.body["share"], reply.body["stage"]
-            if self.stopping.is_set():
-                self._engine.stop()
-                return jobs.release(self._store, job)
-            if lease.is_lost:
-                return self._engine.abandon()
-            if time.monotonic() - started > (limit := settings.job_timeout_seconds):
-                self._engine.abandon()
-                detail = f"The job ran past UNSKEW_JOB_TIMEOUT_SECONDS ({limit:g})."
-                return self._fail(job, "timed_out", detail)
-            if (most := settings.job_memory_bytes) and self._engine.memory() > most:
+                    self.working_since = self.working_since or time.monotonic()
+            check()
+            if (limit := self._store.settings.job_memory_bytes) and self._engine.memory() > limit:
                 self._engine.restart()
-                detail = f"The job needed more than UNSKEW_JOB_MEMORY_BYTES ({most:,})."
+                detail = f"The job needed more than UNSKEW_JOB_MEMORY_BYTES ({limit:,})."
                 return self._fail(job, "out_of_memory", detail)
+
+    def _stop_if_due(self, job: Job, lease: Lease, started: float) -> None:
+        if self.stopping.is_set():
+            self._engine.stop()
+            jobs.release(self._store, job)
+        elif lease.is_lost:
+            self._engine.abandon()
+        elif time.monotonic() - started > (limit := self._store.settings.job_timeout_seconds):
+            self._engine.abandon()
+            self._fail(
+                job, "timed_out", f"The job ran past UNSKEW_JOB_TIMEOUT_SECONDS ({limit:g})."
+            )
+        else:
+            return
+        raise _Stopped
+
+    def _succeed(self, job: Job, assignment: Assignment, result: Document) -> None:
+        if results.parse(job.kind, result) is None:
+            return self._fail(job, **results.UNREADABLE)
+        with assignment.storing(result) as records:
+            return self._through_outage(partial(jobs.succeed, self._store, job, result, records))
 
     def _fail(self, job: Job, code: str, detail: str, field: str | None = None) -> None:
         self._through_outage(
@@ -116,3 +142,23 @@ class Supervisor:
             except DBAPIError:
                 if time.monotonic() > deadline or self.stopping.wait(HEARTBEAT_SECONDS):
                     raise
+
+
+def _run_checked(transfer: Callable[[], Outcome], check: Callable[[], None]) -> Outcome:
+    """Run a transfer on a thread, and call `check`, which may raise, until it ends.
+
+    A call to a stalled store cannot be interrupted. It is left to time out, and whatever it then
+    writes about the job is fenced.
+    """
+    outcome: Future[Outcome] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(transfer())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
+    while not wait([outcome], CHECK_SECONDS).done:
+        check()
+    return outcome.result()

@@ -12,12 +12,12 @@ from unskew_service import jobs, lookup, models, schedules
 from unskew_service.access import Access, limited
 from unskew_service.pages.rendering import page
 from unskew_service.pages.reports import Format, report
-from unskew_store import keys
+from unskew_store import sessions
 from unskew_store.records import Job
 
 COOKIE = "unskew_session"
 OWN_PAGE = re.compile(r"/ui(/\w+)*/?")
-MOST_FORM_BYTES = 4096
+MAX_FORM_BYTES = 4096
 PAGE_SIZE = 50
 TREND_RUNS = 60
 
@@ -26,7 +26,7 @@ router = APIRouter(prefix="/ui", include_in_schema=False)
 
 def _visitor(request: Request, unskew_session: Annotated[str, Cookie()] = "") -> Access:
     store = request.app.state.store
-    if key := keys.key_of_session(store, unskew_session):
+    if key := sessions.key_of_session(store, unskew_session):
         return Access(store, key.project)
     raise HTTPException(401, "Sign in first.")
 
@@ -44,20 +44,27 @@ def error_page(request: Request, status: int, detail: str) -> Response:
 async def sign_in(request: Request) -> Response:
     if request.headers.get("sec-fetch-site") == "cross-site":
         raise HTTPException(403, "Sign in from the dashboard's own page.")
-    form = await limited(request, MOST_FORM_BYTES).form()
+    form = await limited(request, MAX_FORM_BYTES).form()
     secret, wanted = str(form.get("key", "")).strip(), str(form.get("next", ""))
     target = wanted if OWN_PAGE.fullmatch(wanted) else "/ui"
-    session = await run_in_threadpool(keys.open_session, request.app.state.store, secret)
+    store = request.app.state.store
+    session = await run_in_threadpool(sessions.open_session, store, secret)
     if session is None:
         return page("sign_in.html", 401, next=target, refused=True)
+    # Once its cookie is replaced, signing out could no longer end the earlier session.
+    if (earlier := request.cookies.get(COOKIE)) and earlier != session:
+        await run_in_threadpool(sessions.close_session, store, earlier)
     response = RedirectResponse(target, 303)
-    is_secure = request.url.scheme == "https"
+    # Behind a proxy that ends TLS, only the browser's `Origin` shows that it uses HTTPS.
+    origin = request.headers.get("origin", "")
+    is_secure = request.url.scheme == "https" or origin.startswith("https:")
     response.set_cookie(COOKIE, session, path="/ui", secure=is_secure, httponly=True)
     return response
 
 
 @router.post("/sign-out")
-def sign_out() -> Response:
+def sign_out(request: Request) -> Response:
+    sessions.close_session(request.app.state.store, request.cookies.get(COOKIE, ""))
     response = RedirectResponse("/ui", 303)
     response.delete_cookie(COOKIE, path="/ui")
     return response

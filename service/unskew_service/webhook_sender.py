@@ -3,12 +3,15 @@
 import asyncio
 import json
 import logging
+import ssl
+from collections import Counter
 from contextlib import suppress
+from functools import cached_property
 
 import httpx
 import standardwebhooks
 from fastapi.concurrency import run_in_threadpool
-from sqlalchemy import select, update
+from sqlalchemy import func, select, update
 from sqlalchemy.exc import OperationalError
 
 from unskew_engine.errors import InputError
@@ -21,30 +24,60 @@ RETRY_SECONDS = (2, 10, 60, 300, 1800, 2 * 3600, 6 * 3600, 16 * 3600)
 TIMEOUT_SECONDS = 10
 # After this long a delivery whose sender died is sent by another.
 CLAIM_SECONDS = 15
-MOST_AT_ONCE = 32
+# Each has its own share and there is no common limit, so slow receivers delay only their own.
+MAX_SENDS_PER_WEBHOOK = 8
+MAX_SENDS_PER_PROJECT = 32
+POLL_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
 
 
-class Courier:
+class WebhookSender:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._sending: set[asyncio.Task[None]] = set()
+        self._sending: dict[asyncio.Task[None], Webhook] = {}
+        self._has_room = asyncio.Event()
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        """Trusts the public authorities, and also the machine's own and `SSL_CERT_FILE`."""
+        context = httpx.create_ssl_context(trust_env=False)
+        context.load_default_certs()
+        return context
 
     async def send_due(self) -> None:
-        """Starts the sends and returns, so that a slow receiver holds up no other."""
-        for delivery, webhook in await run_in_threadpool(self._claim):
+        """Waits until a send ends or it is time to look again, and starts those that are due."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._has_room.wait(), POLL_SECONDS)
+        self._has_room.clear()
+        for delivery, webhook in await run_in_threadpool(self._claim, [*self._sending.values()]):
             task = asyncio.create_task(self._deliver(delivery, webhook))
-            self._sending.add(task)
-            task.add_done_callback(self._sending.discard)
+            self._sending[task] = webhook
+            task.add_done_callback(self._forget)
 
-    def _claim(self) -> list[tuple[Delivery, Webhook]]:
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        del self._sending[task]
+        self._has_room.set()
+
+    def _claim(self, busy: list[Webhook]) -> list[tuple[Delivery, Webhook]]:
         with self._store.transaction() as session:
-            is_due = Delivery.next_attempt <= clock(session)
-            due = select(Delivery, Webhook).join(Webhook).where(is_due).order_by(Delivery.id)
-            found = session.execute(due.limit(MOST_AT_ONCE - len(self._sending))).all()
+            place = func.row_number().over(partition_by=Delivery.webhook_id, order_by=Delivery.id)
+            due = select(Delivery.id, place.label("place")).where(
+                Delivery.next_attempt <= clock(session)
+            )
+            ranked = due.subquery()
+            first = select(Delivery, Webhook).join(Webhook).join(ranked, ranked.c.id == Delivery.id)
+            first = first.where(ranked.c.place <= MAX_SENDS_PER_WEBHOOK)
+            found = session.execute(first.order_by(ranked.c.place, Delivery.id)).all()
+        per_webhook = Counter(each.id for each in busy)
+        per_project = Counter(each.project for each in busy)
         claimed = []
         for delivery, webhook in found:
+            if (
+                per_webhook[webhook.id] >= MAX_SENDS_PER_WEBHOOK
+                or per_project[webhook.project] >= MAX_SENDS_PER_PROJECT
+            ):
+                continue
             with self._store.transaction() as session:
                 claim = update(Delivery).filter_by(
                     id=delivery.id, next_attempt=delivery.next_attempt
@@ -52,6 +85,8 @@ class Courier:
                 claim = claim.values(next_attempt=clock(session) + CLAIM_SECONDS)
                 if session.scalar(claim.returning(Delivery.id)):
                     claimed.append((delivery, webhook))
+                    per_webhook[webhook.id] += 1
+                    per_project[webhook.project] += 1
         return claimed
 
     async def _deliver(self, delivery: Delivery, webhook: Webhook) -> None:
@@ -62,7 +97,7 @@ class Courier:
         except InputError as error:
             attempt["error"] = error.message
         except (OSError, httpx.HTTPError, UnicodeError) as error:
-            attempt["error"] = f"The receiver could not be reached ({type(error).__name__})."
+            attempt["error"] = _describe(error)
         with suppress(OperationalError):
             await run_in_threadpool(self._record, delivery, attempt)
 
@@ -82,7 +117,7 @@ class Courier:
             # No proxy and no redirects: either would reach a host that was not checked.
             async with (
                 httpx.AsyncClient(
-                    trust_env=False, timeout=httpx.Timeout(None, connect=4)
+                    verify=self._tls, trust_env=False, timeout=httpx.Timeout(None, connect=4)
                 ) as client,
                 client.stream(
                     "POST",
@@ -112,3 +147,12 @@ class Courier:
             }
             session.execute(update(Delivery).filter_by(id=delivery.id).values(values))
         log.info("Delivery %s is %s after status %s", delivery.id, state, attempt["status"])
+
+
+def _describe(error: Exception) -> str:
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return (
+            "The receiver's certificate is not trusted. For a private authority, the operator adds "
+            "its certificate to the machine's, or names the file in SSL_CERT_FILE."
+        )
+    return f"The receiver could not be reached ({type(error).__name__})."

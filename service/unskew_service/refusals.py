@@ -1,0 +1,115 @@
+"""Remember refused uploads and models, so that `name@latest` cannot pass over one in silence."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from typing import Any, NamedTuple, cast
+
+from fastapi import Depends, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from pydantic_core import from_json
+from sqlalchemy.exc import SQLAlchemyError
+from starlette.exceptions import HTTPException
+
+from unskew_engine.errors import InputError
+from unskew_service import lookup, uploads
+from unskew_service.access import Access, Caller
+from unskew_service.problems import field_error
+from unskew_store.jobs import QueueFull
+from unskew_store.records import Dataset, Model, Versioned
+from unskew_store.versions import record_refusal
+
+FORM_FIELD = r'; name="{}"\r\n(?:[^\r\n]+\r\n)*\r\n(.*?)\r\n--'
+FILE_STEM = re.compile(r'; name="file"; filename="([^"]*?)(\.\w+)?(\.gz)?"')
+
+
+class _Form(NamedTuple):
+    name: str | None
+    spec: str
+    stem: str
+
+
+async def _keep_form(request: Request, upload: uploads.Upload) -> None:
+    request.state.form = _Form(upload.fields.name, upload.fields.spec, upload.stem)
+
+
+def _form_of(request: Request) -> _Form:
+    """Of an upload that was too large, cut short or malformed, the body's two ends are known."""
+    if form := getattr(request.state, "form", None):
+        return cast(_Form, form)
+    text = (request.state.body_start + request.state.body_end).decode(errors="replace")
+    name, spec = (re.search(FORM_FIELD.format(each), text, re.DOTALL) for each in ("name", "spec"))
+    stem = FILE_STEM.search(text)
+    return _Form(name[1] if name else None, spec[1] if spec else "", stem[1] if stem else "")
+
+
+async def _dataset_name(caller: Access, request: Request) -> str:
+    form = _form_of(request)
+    return form.name or form.stem or "dataset"
+
+
+async def _model_name(caller: Access, request: Request) -> str:
+    asked = _fields(await request.body())
+    ending = asked.get("kind", "logistic")
+    return asked.get("name") or await _default_name(caller, asked, 180, ending)
+
+
+async def _import_name(caller: Access, request: Request) -> str:
+    form = _form_of(request)
+    asked = _fields(form.spec)
+    name = form.name or asked.get("name")
+    return name or await _default_name(caller, asked, 90, form.stem or "imported")
+
+
+def _recorder(kind: type[Versioned], name_of: Callable[[Access, Request], Awaitable[str]]) -> Any:
+    async def record(caller: Caller, request: Request) -> AsyncIterator[None]:
+        try:
+            yield
+        except Exception as error:
+            with suppress(SQLAlchemyError):
+                name = await name_of(caller, request)
+                await run_in_threadpool(
+                    record_refusal, caller.store, caller.project, kind, name, _cause(error)
+                )
+            raise
+
+    return Depends(record, scope="function")
+
+
+# Dependencies, by the name of the route. Unlike the route itself, they also see invalid bodies.
+RECORDERS = {
+    "create_dataset": [_recorder(Dataset, _dataset_name), Depends(_keep_form)],
+    "create_model": [_recorder(Model, _model_name)],
+    "import_model": [_recorder(Model, _import_name), Depends(_keep_form)],
+}
+
+
+def _fields(text: str | bytes) -> dict[str, str]:
+    """The text fields of a JSON object that may be invalid in any way."""
+    given: Any = None
+    with suppress(ValueError):
+        given = from_json(text)
+    items = given.items() if isinstance(given, dict) else []
+    return {name: value for name, value in items if isinstance(value, str)}
+
+
+async def _default_name(caller: Access, asked: dict[str, str], length: int, ending: str) -> str:
+    """The name that `models` gives to a model that has none."""
+    reference = asked.get("train_dataset_id", "")
+    train = await run_in_threadpool(lookup.find, caller, Dataset, reference)
+    return f"{train.name[:length]}-{ending}" if train else ""
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case InputError():
+            return error.message
+        case RequestValidationError():
+            first = field_error(error.errors()[0])
+            return f"{first.field}: {first.message}"
+        case HTTPException():
+            return error.detail
+        case QueueFull():
+            return str(error)
+    return "The request ended early, or the service could not store it."
