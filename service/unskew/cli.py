@@ -1,5 +1,6 @@
 """The `unskew` command. Imports wait until a command needs them, so that it starts quickly."""
 
+import atexit
 import logging
 import sys
 from pathlib import Path
@@ -81,8 +82,30 @@ def worker(
 
 @app.command()
 def migrate() -> None:
-    """Bring the database up to date. Every other command does this too when it starts."""
+    """Bring the database up to date. The service and workers also do this when they start."""
     _store()
+
+
+@app.command()
+def backup(folder: Annotated[Path, Argument(help="A new folder for the backup.")]) -> None:
+    """Copy the database and the blobs as they were at one moment, while the service runs."""
+    from unskew_store.backups import back_up
+    from unskew_store.settings import Settings
+
+    lost = back_up(Settings(), folder)
+    print(f"The backup is in {folder}.")
+    if lost:
+        sys.exit(f"Error: It lacks these blobs, which the store had lost: {', '.join(lost)}")
+
+
+@app.command()
+def restore(folder: Annotated[Path, Argument(help="Made by `unskew backup`.")]) -> None:
+    """Put a backup into a new home, or into the empty database of UNSKEW_DATABASE_URL."""
+    from unskew_store.backups import restore
+    from unskew_store.settings import Settings
+
+    restore(Settings(), folder)
+    print("The backup is restored.")
 
 
 @keys.command("create")
@@ -131,4 +154,6 @@ def _store() -> "Store":
     from unskew_store.settings import Settings
     from unskew_store.store import Store
 
-    return Store(Settings())
+    store = Store(Settings())
+    atexit.register(store.close)
+    return store
