@@ -1,8 +1,9 @@
 """How a model is made or imported, and what its registration found."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from unskew_schemas.base import Notice, Options, Result, Scalar, Seed, Text
 
@@ -17,6 +18,18 @@ PARAMS_OF_KIND: dict[BuiltInKind, set[str]] = {
     "gradient_boosting": TREE_PARAMS | {"learning_rate"},
     "random_forest": TREE_PARAMS,
 }
+# For each type of torch layer, the settings that change what it computes and that are no tensors.
+LAYER_SETTINGS = {
+    "dropout": ("p",),
+    "leaky_relu": ("negative_slope",),
+    "elu": ("alpha",),
+    "gelu": ("approximate",),
+    "batch_norm": ("eps", "momentum"),
+    "layer_norm": ("eps",),
+}
+# The members of a zip that holds a model's file with its own predictions.
+BUNDLED_MODEL, BUNDLED_PREDICTIONS = "model", "predictions.json"
+MAX_CHECKED_ROWS = 5000
 
 
 class ModelParams(Options):
@@ -86,8 +99,49 @@ class ImportRecipe(Target):
     favorable_class: Scalar | None = None
     """The model's own class for the good outcome. By default the training data shows which."""
 
+    @field_validator("params", mode="before")
+    @classmethod
+    def _is_storable(cls, params: Any) -> Any:
+        return _storable(params)
+
     def of_stand_in(self, **changes: Any) -> Recipe:
         return Recipe(**self.model_dump(include=set(Target.model_fields)) | changes)
+
+
+def _storable(value: Any) -> Any:
+    """JSON has no NaN, and XGBoost's own parameters use it for "not set"."""
+    if isinstance(value, dict):
+        return {_storable(name): _storable(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_storable, value))
+    if (isinstance(value, float) and math.isinf(value)) or (
+        isinstance(value, str) and "\0" in value
+    ):
+        raise ValueError("a parameter cannot be infinite or hold a NUL character")
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+class OwnPredictions(Options):
+    """What a live model predicts for some of its training rows."""
+
+    rows: Annotated[
+        list[Annotated[int, Field(ge=0)]], Field(min_length=1, max_length=MAX_CHECKED_ROWS)
+    ]
+    """Positions in the training dataset, from 0."""
+    decisions: list[Literal[0, 1]]
+    """The position of each row's predicted class among the model's two classes."""
+    probabilities: list[float] | None = None
+    """Of the second class."""
+    source: Literal["frame", "dataset"] = "frame"
+    """Whether the model was given its owner's own values, or those of the stored dataset."""
+    float32_columns: list[Text] = []
+    """The columns that the model was given as 32-bit floats."""
+
+    @model_validator(mode="after")
+    def _one_for_each_row(self) -> Self:
+        if {len(self.decisions), len(self.probabilities or self.rows)} != {len(self.rows)}:
+            raise ValueError("give one decision, and one probability, for each row")
+        return self
 
 
 class Reproduction(Result):
@@ -98,6 +152,8 @@ class Reproduction(Result):
     decision_agreement: float
     mean_difference: float
     """In predicted probability."""
+    checked_rows: int = 0
+    """On how many rows the upload gave the live model's own predictions. 0 if it is unchecked."""
 
 
 class FitResult(Result):

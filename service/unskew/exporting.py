@@ -1,11 +1,15 @@
 """Save a live model in a format that the service can open without running code."""
 
+import copy
 import io
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
+from zipfile import ZipFile, ZipInfo
+
+import pandas as pd
 
 from unskew_engine.errors import InputError
+from unskew_schemas.models import BUNDLED_MODEL, BUNDLED_PREDICTIONS, LAYER_SETTINGS, OwnPredictions
 
 TORCH_LAYERS = {
     "Linear": "linear",
@@ -13,7 +17,8 @@ TORCH_LAYERS = {
     "BatchNorm1d": "batch_norm",
     "LayerNorm": "layer_norm",
     "LeakyReLU": "leaky_relu",
-} | {name: name.lower() for name in ("ReLU", "Tanh", "Sigmoid", "GELU", "SiLU", "ELU")}
+    "LogSoftmax": "log_softmax",
+} | {name: name.lower() for name in ("ReLU", "Tanh", "Sigmoid", "GELU", "SiLU", "ELU", "Softmax")}
 
 
 def export(model: Any, params: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
@@ -29,13 +34,49 @@ def export(model: Any, params: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
         import safetensors.numpy
 
         tensors = {name: each.cpu().float().numpy() for name, each in model.state_dict().items()}
-        is_described = params.keys() & {"layers", "activation"}
-        layers = {} if is_described else {"layers": _layers(model)}
-        return safetensors.numpy.save(tensors), params | layers
+        return safetensors.numpy.save(tensors), _with_layers(model, params)
+    return _as_skops(model), params
 
+
+def bundle(content: bytes, predictions: OwnPredictions | None) -> bytes:
+    """The predictions travel inside the file, so they are stored and erased with it."""
+    if predictions is None:
+        return content
+    with ZipFile(bundled := io.BytesIO(), "w") as archive:
+        # A ZipInfo has a fixed date, so that the same model gives the same file.
+        archive.writestr(ZipInfo(BUNDLED_MODEL), content)
+        archive.writestr(ZipInfo(BUNDLED_PREDICTIONS), predictions.model_dump_json())
+    return bundled.getvalue()
+
+
+def _as_skops(model: Any) -> bytes:
     import skops.io
 
-    return skops.io.dumps(model), params
+    try:
+        return bytes(skops.io.dumps(_without_pandas(model)))
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"This {type(model).__name__} cannot be saved in a format that runs no code. Import "
+            "the scikit-learn, XGBoost or LightGBM estimator inside it, or add its decisions to a "
+            "table as a column and audit them with decision_column."
+        ) from error
+
+
+def _without_pandas(value: Any) -> Any:
+    """A copy with lists for pandas's containers, such as `frame.columns`, which skops lacks."""
+    if isinstance(value, pd.Index | pd.Series | pd.api.extensions.ExtensionArray):
+        return value.tolist()
+    if type(value) in (list, tuple):
+        return type(value)(map(_without_pandas, value))
+    is_estimator = type(value).__module__.startswith("sklearn.") and hasattr(value, "__dict__")
+    if not (isinstance(value, dict) or is_estimator):
+        return value
+    copied = copy.copy(value)
+    held = copied if isinstance(copied, dict) else vars(copied)
+    held.update({name: _without_pandas(each) for name, each in held.items()})
+    return copied
 
 
 def _zipped(folder: Path) -> bytes:
@@ -48,13 +89,26 @@ def _zipped(folder: Path) -> bytes:
     return content.getvalue()
 
 
+def _with_layers(network: Any, params: dict[str, Any]) -> dict[str, Any]:
+    if "layers" in params:
+        return params
+    try:
+        return params | {"layers": _layers(network)}
+    except InputError:
+        # `activation` says less than the layers do, so it serves only where they are hidden.
+        if "activation" in params:
+            return params
+        raise
+
+
 def _layers(network: Any) -> list[dict[str, Any]]:
     layers = []
     for name, module in network.named_modules(remove_duplicate=False):
         kind = type(module).__name__
         if kind in TORCH_LAYERS:
-            rate = {"p": module.p} if kind == "Dropout" else {}
-            layers.append({"type": TORCH_LAYERS[kind], "name": name} | rate)
+            own = TORCH_LAYERS[kind]
+            settings = {each: getattr(module, each) for each in LAYER_SETTINGS.get(own, ())}
+            layers.append({"type": own, "name": name} | settings)
         elif kind not in ("Sequential", "Identity", "Flatten"):
             raise InputError(
                 f"Unskew cannot see what {kind} computes. Pass an nn.Sequential of "

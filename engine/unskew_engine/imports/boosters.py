@@ -41,7 +41,10 @@ XGBOOST_ALIASES = {
     "nthread": "n_jobs",
     "num_boost_round": "n_estimators",
 }
-XGBOOST_UNNAMED = ("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type")
+XGBOOST_UNNAMED = (
+    *("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type"),
+    *("updater", "feature_selector", "top_k", "max_cached_hist_node"),
+)
 XGBOOST_NEUTRAL = {"n_jobs": 1, "verbosity": 0, "device": None, "early_stopping_rounds": None}
 # LightGBM joins its parameters with spaces, so a value with one could add any parameter.
 PLAIN_VALUE = re.compile(r"[\w.,:+\[\]-]*")
@@ -53,11 +56,17 @@ class NativeBooster:
 
     booster_: Any
     n_features_in_: int
+    missing: float = np.nan
+    """The value that XGBoost takes as missing, besides NaN."""
     classes_ = np.array([0, 1])
 
     def predict_proba(self, inputs: Any) -> Floats:
         if hasattr(self.booster_, "inplace_predict"):
-            positive = self.booster_.inplace_predict(inputs, validate_features=False)
+            # A linear booster has no inplace_predict.
+            rows = optional_library("xgboost").DMatrix(
+                inputs, missing=self.missing, enable_categorical=True, nthread=1
+            )
+            positive = self.booster_.predict(rows, validate_features=False)
         else:
             positive = self.booster_.predict(inputs, num_threads=1)
         return np.column_stack([1 - positive, positive])
@@ -71,13 +80,16 @@ def open_xgboost(content: bytes, params: dict[str, Any]) -> Upload:
     learner = check_xgboost_json(booster.save_raw("json"))
     if (objective := learner["objective"]["name"]) not in ("binary:logistic", "reg:logistic"):
         raise not_a_classifier(f"an XGBoost booster with the objective {quoted(objective)}")
-    if booster.attr("scikit_learn") and (best := booster.attr("best_iteration")):
+    kind = learner["gradient_booster"]["name"]
+    best = booster.attr("best_iteration")
+    # XGBClassifier predicts with the best round. A linear booster keeps only its last.
+    if booster.attr("scikit_learn") and best and kind != "gblinear":
         booster = booster[: int(best) + 1]
 
     known = xgboost.XGBClassifier().get_params()
     recipe = {
         "n_estimators": booster.num_boosted_rounds(),
-        "booster": learner["gradient_booster"]["name"],
+        "booster": kind,
         "scale_pos_weight": float(learner["objective"]["reg_loss_param"]["scale_pos_weight"]),
         "enable_categorical": "c" in (booster.feature_types or []),
     }
@@ -86,9 +98,20 @@ def open_xgboost(content: bytes, params: dict[str, Any]) -> Upload:
         # JSON cannot say NaN, which is the default of `missing`.
         recipe |= {} if value is None else {XGBOOST_ALIASES.get(name, name): value}
     template = xgboost.XGBClassifier(**recipe | XGBOOST_NEUTRAL)
-    if booster.attr("best_iteration"):
+    if best:
         template.n_estimators = booster.num_boosted_rounds()
-    return Upload(NativeBooster(booster, booster.num_features()), template, booster.feature_names)
+    fitted = NativeBooster(booster, booster.num_features(), missing_value(params))
+    return Upload(
+        fitted, template, booster.feature_names, may_hide_sentinel="missing" not in params
+    )
+
+
+def missing_value(params: dict[str, Any]) -> float:
+    if (value := params.get("missing")) is None:
+        return np.nan
+    if not isinstance(value, int | float):
+        raise InputError("Give missing as a number, such as -999, or as null.", "params")
+    return value
 
 
 def open_lightgbm(content: bytes, params: dict[str, Any]) -> Upload:
@@ -138,7 +161,8 @@ def disarm_booster(model: Any) -> None:
         if booster := state.get("_Booster"):
             booster.set_param({"nthread": 1, "device": "cpu"})
             if best := booster.attr("best_iteration"):
-                model.n_estimators = int(best) + 1
+                is_linear = model.booster == "gblinear"
+                model.n_estimators = booster.num_boosted_rounds() if is_linear else int(best) + 1
     elif library == "lightgbm":
         # The names given last win, as they do in LightGBM.
         named = {

@@ -1,4 +1,4 @@
-"""Find which columns of a dataset an uploaded model reads, and how it spells their values."""
+"""Find which columns of a dataset an uploaded model reads, and in what form it takes them."""
 
 import re
 from typing import Any
@@ -8,35 +8,33 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from unskew_engine.errors import InputError, blaming, listing, quoted, suggestion
-from unskew_engine.imports.boosters import lightgbm_fit_arguments
-from unskew_engine.imports.disarming import final_step
+from unskew_engine.imports.booster_categories import with_booster_categories
+from unskew_engine.imports.readers import branches, readers_of
+from unskew_engine.imports.spellings import spelled
 from unskew_engine.imports.upload import Upload
 from unskew_engine.models.frames import Input, holds_words
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.training import TrainingSet
 
-Categories = dict[int, list[Any]]
-"""For an input's position, the categories that the model was trained on."""
 COMPARED_ROWS = 5000
 
 
 def model_inputs(upload: Upload, training: TrainingSet) -> list[Input]:
     """`training` has the user's `features`, or else every usable column."""
     width, names = upload.fitted.n_features_in_, upload.names
-    unused = _dropped(upload.fitted)
+    table, unused = training.table, _dropped(upload.fitted)
     with blaming("features"):
         columns = _columns(training, names, width, unused)
-    encoded = _encoder_categories(upload.fitted, list(range(width)))
-    native = _booster_categories(upload, columns)
-    return [
-        Input(
-            name=names[place] if names else None,
-            trained=column,
-            categories=encoded.get(place) or native.get(place),
-            keeps_unseen=place in encoded,
-        )
+    own = upload.own_predictions
+    narrow = [table.find(name) for name in own.float32_columns] if own else []
+    inputs = [
+        Input(names[place] if names else None, column, is_float32=column in narrow)
         for place, column in enumerate(columns)
     ]
+    readers = readers_of(upload.fitted)
+    for reader in readers:
+        inputs = with_booster_categories(inputs, reader)
+    return [spelled(each, place, readers) for place, each in enumerate(inputs)]
 
 
 def encoded_columns(training: TrainingSet) -> list[str]:
@@ -101,67 +99,13 @@ def _dropped(model: Any) -> set[int]:
     first = _steps(model)[0]
     if not isinstance(first, ColumnTransformer):
         return set()
-    used = [places for step, places in _branches(first) if step != "drop"]
+    used = [places for _, step, places in branches(first) if step != "drop"]
     return set(range(first.n_features_in_)).difference(*used)
 
 
-def _branches(transformer: ColumnTransformer) -> list[tuple[Any, list[int]]]:
-    places = transformer._transformer_to_input_indices
-    return [(step, places[name]) for name, step, _ in transformer.transformers_]
-
-
-def _encoder_categories(model: Any, places: list[int]) -> Categories:
-    """Follow the inputs through the steps, for as long as each keeps its position."""
-    for step in _steps(model):
-        # Histogram boosting encodes categories with a transformer of its own.
-        step = getattr(step, "_preprocessor", None) or step
-        if isinstance(step, ColumnTransformer) and step.n_features_in_ == len(places):
-            return {
-                place: categories
-                for branch, chosen in _branches(step)
-                for place, categories in _encoder_categories(
-                    branch, [places[each] for each in chosen]
-                ).items()
-            }
-        if hasattr(step, "categories_"):
-            return {p: each.tolist() for p, each in zip(places, step.categories_, strict=False)}
-        if not type(step).__name__.endswith("Imputer"):
-            break
-    return {}
-
-
-def _booster_categories(upload: Upload, columns: list[Column | None]) -> Categories:
-    """Those of pandas category columns that reach XGBoost or LightGBM as they are."""
-    model = final_step(upload.fitted)
-    booster = getattr(model, "_Booster", None) or getattr(model, "booster_", None)
-    if booster is None:
-        return {}
-    is_xgboost = hasattr(booster, "get_categories")
-    own_names = booster.feature_names if is_xgboost else booster.feature_name()
-    if model is upload.fitted:
-        places = list(range(len(columns)))
-    else:
-        place_of = {re.sub(r"\s", "_", name): at for at, name in enumerate(upload.names or [])}
-        bare = [re.sub(r"\s", "_", name).split("__", 1)[-1] for name in own_names or []]
-        places = [place_of.get(name, -1) for name in bare]
-
-    if is_xgboost:
-        if "c" not in (booster.feature_types or []):
-            return {}
-        stored = booster.get_categories(export_to_arrow=True).to_arrow()
-        return {p: each.to_pylist() for p, (_, each) in zip(places, stored, strict=False) if each}
-    lists = booster.pandas_categorical or []
-    declared = lightgbm_fit_arguments(model).get("categorical_feature", [])
-    words = [p for p in places if p >= 0 and (column := columns[p]) and holds_words(column)]
-    either = [p for own, p in enumerate(places) if own in declared or p in words]
-    for chosen in (either, words):
-        if len(chosen) == len(lists):
-            return dict(zip(chosen, lists, strict=True))
-    return {}
-
-
 def require_numbers(upload: Upload, inputs: list[Input]) -> None:
-    if isinstance(upload.fitted, Pipeline) or hasattr(upload.fitted, "estimator"):
+    model = upload.fitted
+    if isinstance(model, Pipeline) or hasattr(model, "estimator") or hasattr(model, "estimators"):
         return
     for each in inputs:
         if each.trained and holds_words(each.trained) and not each.categories:

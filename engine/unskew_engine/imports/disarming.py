@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.utils import check_array
 
 from unskew_engine.errors import InputError
 from unskew_engine.imports.boosters import disarm_booster
+from unskew_engine.imports.releases import add_new_attributes
 from unskew_engine.imports.structure import check_structure
 from unskew_engine.imports.upload import damaged
 
@@ -27,10 +29,12 @@ def disarm(model: Any) -> None:
         check_structure(part)
         _require_no_foreign_calls(part)
         if isinstance(part, BaseEstimator):
+            add_new_attributes(part)
             vars(part).update({k: v for k, v in NEUTRAL_SETTINGS.items() if k in vars(part)})
             disarm_booster(part)
             _tolerate_new_categories(part)
             _rebuild_search_tree(part)
+    _restore_frame_output(model)
 
 
 def parts_of(model: Any) -> Iterator[Any]:
@@ -73,9 +77,9 @@ def _require_no_foreign_calls(part: Any) -> None:
     """A step that returned text could make a booster open that text as a path."""
     if isinstance(part, partial) and (part.func is not check_array or part.args):
         raise InputError("The model holds a functools.partial. Use a numpy function.", "file")
-    if isinstance(part, FunctionTransformer) and not isinstance(
-        part.func, np.ufunc | partial | None
-    ):
+    # Trees that split on categories pass their other columns through check_array.
+    function = part.func if isinstance(part, FunctionTransformer) else None
+    if function is not check_array and not isinstance(function, np.ufunc | partial | None):
         raise InputError("A FunctionTransformer may only apply a numpy ufunc, like log1p.", "file")
     for name, value in getattr(part, "__dict__", {}).items():
         declared = inspect.getattr_static(type(part), name, None)
@@ -89,6 +93,32 @@ def _tolerate_new_categories(part: Any) -> None:
         part.handle_unknown = "ignore"
     elif isinstance(part, OrdinalEncoder) and part.handle_unknown == "error":
         part.handle_unknown, part.unknown_value = "use_encoded_value", -1
+
+
+def _restore_frame_output(model: Any) -> None:
+    """A file does not record `set_config(transform_output="pandas")`, but its steps show it."""
+    parts = [part for part in parts_of(model) if isinstance(part, BaseEstimator)]
+    pipelines = [part for part in parts if isinstance(part, Pipeline)]
+    if any(_got_frames_unasked(pipeline) for pipeline in pipelines):
+        for part in parts:
+            if hasattr(part, "set_output") and not isinstance(part, Pipeline):
+                vars(part).setdefault("_sklearn_output_config", {"transform": "pandas"})
+    for part in parts:
+        if getattr(part, "_sklearn_output_config", None) == {"transform": "polars"}:
+            part._sklearn_output_config = {"transform": "pandas"}
+
+
+def _got_frames_unasked(pipeline: Pipeline) -> bool:
+    """Whether a step learned column names from one that would, by itself, give it an array."""
+    steps = [step for _, step in pipeline.steps if isinstance(step, BaseEstimator)]
+    for before, after in pairwise(steps):
+        giver, names = final_step(before), getattr(after, "feature_names_in_", None)
+        # LightGBM makes names up for an array.
+        has_names = names is not None and names[0] != "Column_0"
+        keeps_frames = isinstance(giver, FunctionTransformer | str)
+        if has_names and not keeps_frames and not hasattr(giver, "_sklearn_output_config"):
+            return True
+    return False
 
 
 def _rebuild_search_tree(part: Any) -> None:

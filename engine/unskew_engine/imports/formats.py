@@ -8,12 +8,14 @@ from typing import Any
 from zipfile import ZipFile
 
 import yaml
+from pydantic import ValidationError
 
 from unskew_engine.errors import InputError, listing
 from unskew_engine.imports.boosters import open_lightgbm, open_xgboost
 from unskew_engine.imports.skops_files import open_skops
 from unskew_engine.imports.torch_networks import open_safetensors
 from unskew_engine.imports.upload import Upload, open_archive, reading_model, require_size
+from unskew_schemas.models import BUNDLED_MODEL, BUNDLED_PREDICTIONS, OwnPredictions
 
 ZIP = b"PK\x03\x04"
 # Pickle itself, and the compressions that joblib wraps it in.
@@ -21,7 +23,7 @@ PICKLE = re.compile(
     rb"\x80[\x02-\x05]|\x78[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\0\0|\x04\x22\x4d\x18"
     rb"|\(?c[\w.]+\n\w+\n"
 )
-MOST_MLMODEL_BYTES = 1024**2
+MAX_DESCRIPTION_BYTES = 4 * 1024**2
 HOW_TO_EXPORT = (
     "Pass the live model to client.import_model, or save it with skops.io.dump (scikit-learn), "
     "save_model (XGBoost, LightGBM) or safetensors.torch.save_file (torch)."
@@ -32,9 +34,26 @@ def open_model(path: Path, params: dict[str, Any]) -> Upload:
     require_size(path.stat().st_size)
     with reading_model():
         content = path.read_bytes()
-        if content.startswith(ZIP) and (folder := _mlflow_folder(archive := open_archive(content))):
+        if not content.startswith(ZIP):
+            return _open(content, params)
+        archive = open_archive(content)
+        if {BUNDLED_MODEL, BUNDLED_PREDICTIONS} <= set(archive.namelist()):
+            own = _own_predictions(archive)
+            return replace(_open(archive.read(BUNDLED_MODEL), params), own_predictions=own)
+        if folder := _mlflow_folder(archive):
             return _open_mlflow(archive, folder, params)
         return _open(content, params)
+
+
+def _own_predictions(archive: ZipFile) -> OwnPredictions:
+    with archive.open(BUNDLED_PREDICTIONS) as file:
+        text = file.read(MAX_DESCRIPTION_BYTES)
+    try:
+        return OwnPredictions.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join([BUNDLED_PREDICTIONS, *map(str, first["loc"][:1])])[:100]
+        raise InputError(f"Correct {place}: {first['msg']}.", "file") from error
 
 
 def _open(content: bytes, params: dict[str, Any]) -> Upload:
@@ -67,7 +86,7 @@ def _mlflow_folder(archive: ZipFile) -> PurePosixPath | None:
 def _open_mlflow(archive: ZipFile, folder: PurePosixPath, params: dict[str, Any]) -> Upload:
     """MLflow's own loader would run the folder's code, so only the model's file is read."""
     with archive.open(str(folder / "MLmodel")) as file:
-        description = yaml.safe_load(file.read(MOST_MLMODEL_BYTES))
+        description = yaml.safe_load(file.read(MAX_DESCRIPTION_BYTES))
     flavors = description["flavors"]
     named = [
         folder / flavors[flavor][key]

@@ -13,19 +13,23 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from unskew_engine.arrays import Floats
+from unskew_engine.arrays import Floats, Ints
 from unskew_engine.errors import InputError, listing, quoted
 from unskew_engine.imports.columns import encoded_columns, model_inputs, require_numbers
 from unskew_engine.imports.disarming import final_step, parts_of
 from unskew_engine.imports.formats import open_model
+from unskew_engine.imports.own_predictions import check_copy
+from unskew_engine.imports.releases import blaming_release
+from unskew_engine.imports.sentinels import require_no_sentinel
 from unskew_engine.imports.upload import Upload, first_line, not_a_classifier, reading_model
 from unskew_engine.models.base import State
-from unskew_engine.models.frames import frame_of
-from unskew_engine.models.learner import Learner, probabilities
+from unskew_engine.models.frames import frame_of, is_nan
+from unskew_engine.models.learner import Learner, predictions
 from unskew_engine.models.refitted import RefittedModel
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.values import as_number, key_of
 from unskew_engine.training import TrainingSet
+from unskew_schemas.base import Notice
 from unskew_schemas.models import ImportRecipe, ModelParams
 
 SAMPLED_ROWS = 5000
@@ -39,7 +43,7 @@ PLAIN_LOGISTIC: dict[type, dict[str, tuple[Any, ...]]] = {
     StandardScaler: {"with_std": (True,)},
     OneHotEncoder: {"drop": (None,), "min_frequency": (None,), "max_categories": (None,)},
     LogisticRegression: {
-        "solver": ("lbfgs", "newton-cg", "newton-cholesky"),
+        "solver": ("auto", "lbfgs", "newton-cg", "newton-cholesky"),
         "penalty": ("deprecated", "l2"),
         "fit_intercept": (True,),
         "class_weight": (None,),
@@ -51,7 +55,7 @@ def import_model(
     path: Path, table: Table, recipe: ImportRecipe, device: torch.device, state: State | None = None
 ) -> RefittedModel:
     upload = open_model(path, recipe.params)
-    with reading_model():
+    with reading_model(), blaming_release(upload.other_release):
         classes = _two_classes(upload.fitted)
         inputs = model_inputs(upload, TrainingSet.of(table, recipe.of_stand_in()))
         require_numbers(upload, inputs)
@@ -63,14 +67,19 @@ def import_model(
 
     sample = training.sample(SAMPLED_ROWS, seed=0)
     try:
-        second = probabilities(upload.fitted, frame_of(inputs, sample.table))[:, 1]
+        with blaming_release(upload.other_release):
+            frame = frame_of(inputs, sample.table)
+            both, decided = predictions(upload.fitted, frame)
+            checked_rows = check_copy(upload, inputs, table)
+    except (InputError, MemoryError):
+        raise
     except Exception as error:
         raise InputError(
             f"The model cannot score the training data ({first_line(error)}). Register the table "
             "as the model was given it, before the pipeline's own steps.",
             "file",
         ) from error
-    favorable = _favorable_class(classes, second, sample, recipe)
+    favorable = _favorable_class(classes, both[:, 1], sample, recipe)
     learner = Learner(
         upload.template,
         inputs,
@@ -82,7 +91,34 @@ def import_model(
     if recipe.weight_column and not learner.takes_weights:
         message = f"{learner.description} takes no sample weights. Remove weight_column."
         raise InputError(message, "weight_column")
-    return RefittedModel(training, learner, device, state, upload.fitted)
+    model = RefittedModel(training, learner, device, state, upload.fitted)
+    assert model.reproduction
+    model.reproduction.checked_rows = checked_rows
+    model.import_notices = _predict_notices(both, decided, recipe)
+    if not checked_rows:
+        model.import_notices += upload.notices
+        if upload.other_release and model.reproduction.match == "poor":
+            raise InputError(
+                f"{upload.other_release} Or pass the live model to client.import_model, which "
+                "lets the worker check its copy.",
+                "file",
+            )
+    if model.reproduction.match != "exact":
+        labelled = sample.weights > 0
+        require_no_sentinel(upload, frame[labelled], sample.favorable[labelled] == bool(favorable))
+    return model
+
+
+def _predict_notices(both: Floats, decided: Ints, recipe: ImportRecipe) -> list[Notice]:
+    differs = (decided != both.argmax(axis=1)) & (both[:, 0] != both[:, 1])
+    if recipe.threshold != 0.5 or not differs.any():
+        return []
+    message = (
+        f"The model's predict contradicts its probabilities on {differs.mean():.1%} of training "
+        "rows. Decisions follow predict, and such a row's probability counts as 0.5. Any "
+        "threshold other than 0.5 applies to the probabilities as they are."
+    )
+    return [Notice(code="predict_differs", message=message)]
 
 
 def _two_classes(fitted: Any) -> Any:
@@ -94,8 +130,12 @@ def _two_classes(fitted: Any) -> Any:
 
 def _stand_in_params(upload: Upload) -> ModelParams:
     estimator = final_step(upload.template)
-    is_logistic = type(estimator) is LogisticRegression
-    return ModelParams(C=np.clip(estimator.C, 1e-12, 1e18)) if is_logistic else ModelParams()
+    if type(estimator) is not LogisticRegression:
+        return ModelParams()
+    # From scikit-learn 1.10, the strength is `alpha` unless `C` is given.
+    strength = getattr(estimator, "C", "deprecated")
+    inverse = 1 / max(estimator.alpha, 1e-18) if strength == "deprecated" else strength
+    return ModelParams(C=np.clip(inverse, 1e-12, 1e18))
 
 
 def _is_plain_logistic(upload: Upload, training: TrainingSet) -> bool:
@@ -108,10 +148,14 @@ def _is_plain_logistic(upload: Upload, training: TrainingSet) -> bool:
     return (
         all(type(step) in PLAIN_LOGISTIC for step in steps)
         and all(
-            isinstance(value := getattr(step, name), str | bool | None) and value in allowed
+            # A release that has dropped a parameter behaves as with its first value here.
+            isinstance(value := getattr(step, name, allowed[0]), str | bool | None)
+            and value in allowed
             for step in steps
             for name, allowed in PLAIN_LOGISTIC[type(step)].items()
         )
+        and all(is_nan(getattr(step, "missing_values", np.nan)) for step in steps)
+        and not any(getattr(step, "l1_ratio", None) for step in steps)
         and scaled == len(numbers)
         and not any(training.table[name].missing.any() for name in training.features)
         and not training.recipe.weight_column

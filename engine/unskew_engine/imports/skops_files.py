@@ -2,18 +2,25 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
-import sklearn
 import skops.io
 from sklearn.base import clone, is_classifier, is_regressor
 
 from unskew_engine.errors import InputError, listing
-from unskew_engine.imports.boosters import lightgbm_fit_arguments
+from unskew_engine.imports.boosters import lightgbm_fit_arguments, missing_value
 from unskew_engine.imports.disarming import disarm, final_step, with_fixed_columns
+from unskew_engine.imports.releases import blaming_release, other_release
+from unskew_engine.imports.skops_schema import (
+    Node,
+    made_loadable,
+    nodes_of,
+    sklearn_versions,
+    type_of,
+)
 from unskew_engine.imports.structure import check_lightgbm_text
-from unskew_engine.imports.upload import Upload, not_a_classifier, open_archive, optional_library
+from unskew_engine.imports.upload import Upload, not_a_classifier, optional_library
+from unskew_engine.models.frames import is_nan
 
 # skops trusts all of scikit-learn, but its text vectorisers open files, its clusterers write
 # caches, and its parameter searches multiply each retrain.
@@ -46,6 +53,8 @@ TYPES_BY_LOADER = {
         "xgboost.sklearn.XGBRFClassifier",
         "unskew_engine.imports.torch_networks.TorchClassifier",
     ),
+    "ConstructorFromReduceNode": ("pandas.Interval", "pandas._libs.interval.Interval"),
+    "SparseMatrixNode": ("scipy.sparse._csr.csr_array", "scipy.sparse._csr.csr_matrix"),
     "TreeNode": ("sklearn.tree._tree.Tree",),
     "DTypeNode": ("numpy.dtype",),
     "DictNode": ("collections.OrderedDict", "sklearn.utils._bunch.Bunch"),
@@ -60,6 +69,7 @@ TYPES_BY_LOADER = {
     "PartialNode": ("functools.partial",),
     "FunctionNode": (
         "sklearn.utils.validation.check_array",
+        "sklearn.feature_selection._mutual_info.mutual_info_classif",
         "sklearn.feature_selection._univariate_selection.chi2",
         "sklearn.feature_selection._univariate_selection.f_classif",
     ),
@@ -67,35 +77,45 @@ TYPES_BY_LOADER = {
 EXTRA_TYPES = {name for names in TYPES_BY_LOADER.values() for name in names}
 WRAPPER = re.compile(r"SearchCV|Threshold(Classifier|ClassifierCV)$")
 
-Node = dict[str, Any]
-
 
 def open_skops(content: bytes, params: dict[str, Any]) -> Upload:
-    if params:
-        raise InputError("A skops file holds its own parameters. Remove params.", "params")
-    fitted = load_skops(content)
+    advice = other_release(sklearn_versions(nodes_of(content)))
+    with blaming_release(advice):
+        fitted = load_skops(content)
+        _require_fitted_classifier(fitted)
+        is_xgboost = type(fitted).__module__.startswith("xgboost.")
+        # The one setting that its owner can have made outside the model, with a sparse matrix.
+        if params.keys() - ({"missing"} if is_xgboost else set()):
+            raise InputError("A skops file holds its own parameters. Remove params.", "params")
+        if params:
+            fitted.missing = missing_value(params)
+        names = getattr(fitted, "feature_names_in_", None)
+        return Upload(
+            fitted,
+            with_fixed_columns(clone(fitted), fitted),
+            None if names is None or names[0] == "Column_0" else list(map(str, names)),
+            lightgbm_fit_arguments(final_step(fitted)),
+            other_release=advice,
+            may_hide_sentinel=is_xgboost and not params and is_nan(fitted.missing),
+        )
+
+
+def _require_fitted_classifier(fitted: Any) -> None:
     if not hasattr(fitted, "__sklearn_tags__") or not is_classifier(fitted):
         is_regression = hasattr(fitted, "__sklearn_tags__") and is_regressor(fitted)
         raise not_a_classifier("a regression" if is_regression else f"a {type(fitted).__name__}")
     if not hasattr(fitted, "classes_"):
         raise InputError("The model has not been fitted. Fit it, then export it.", "file")
-    names = getattr(fitted, "feature_names_in_", None)
-    return Upload(
-        fitted,
-        with_fixed_columns(clone(fitted), fitted),
-        None if names is None else list(map(str, names)),
-        lightgbm_fit_arguments(final_step(fitted)),
-    )
 
 
 def load_skops(content: bytes) -> Any:
-    nodes = list(_nodes(json.loads(open_archive(content).read("schema.json"))))
-    _require_our_version(nodes)
+    content = made_loadable(content)
+    nodes = nodes_of(content)
     _require_allowed(content, nodes)
-    for library in {_type_of(node).split(".")[0] for node in nodes} & {"lightgbm", "xgboost"}:
+    for library in {type_of(node).split(".")[0] for node in nodes} & {"lightgbm", "xgboost"}:
         optional_library(library)
     for node in nodes:
-        if _type_of(node) == "lightgbm.basic.Booster":
+        if type_of(node) == "lightgbm.basic.Booster":
             # LightGBM ends the process on some errors in this text, so it is checked first.
             check_lightgbm_text(json.loads(node["content"]["content"]["_handle"]["content"]))
     loaded = skops.io.loads(content, trusted=list(EXTRA_TYPES))
@@ -103,40 +123,10 @@ def load_skops(content: bytes) -> Any:
     return loaded
 
 
-def _nodes(schema: Any) -> Iterator[Node]:
-    waiting = [schema]
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, dict):
-            if "__loader__" in item:
-                yield item
-            waiting += item.values()
-        elif isinstance(item, list):
-            waiting += item
-
-
-def _type_of(node: Node) -> str:
-    return f"{node.get('__module__')}.{node.get('__class__')}"
-
-
-def _require_our_version(nodes: list[Node]) -> None:
-    """Across releases, scikit-learn's fitted models can load and then predict wrongly."""
-    ours = sklearn.__version__
-    for node in nodes:
-        if node["__loader__"] == "DictNode" and "_sklearn_version" in node["content"]:
-            theirs = str(json.loads(node["content"]["_sklearn_version"]["content"]))[:40]
-            if theirs.split(".")[:2] != ours.split(".")[:2]:
-                raise InputError(
-                    f"The model was saved by scikit-learn {theirs}, and the worker has {ours}. "
-                    f"Fit and export it again under scikit-learn {ours}.",
-                    "file",
-                )
-
-
 def _require_allowed(content: bytes, nodes: list[Node]) -> None:
     refused = set(skops.io.get_untrusted_types(data=content)) - EXTRA_TYPES
     for node in nodes:
-        name = _type_of(node)
+        name = type_of(node)
         library, package, *_ = name.split(".")
         if name in EXTRA_TYPES:
             refused |= {name}.difference(TYPES_BY_LOADER.get(node["__loader__"], ()))
@@ -148,6 +138,20 @@ def _require_allowed(content: bytes, nodes: list[Node]) -> None:
         raise InputError(
             f"The model is wrapped in {wrappers[0]}. Import its best_estimator_ or estimator_, "
             "and give any decision threshold as threshold.",
+            "file",
+        )
+    if any(name.startswith("fairlearn.") for name in refused):
+        raise InputError(
+            "The model is one of Fairlearn's, which Unskew cannot run. Add its decisions to a "
+            "table as a column and audit them with decision_column, or import the estimator "
+            "inside it.",
+            "file",
+        )
+    if any(name.startswith("pandas.") for name in refused):
+        raise InputError(
+            f"The model holds {listing(sorted(refused))}, which a skops file cannot restore. "
+            "Give its steps plain lists, numbers and words, or pass the live model to "
+            "client.import_model.",
             "file",
         )
     if refused:

@@ -31,7 +31,8 @@ def check_structure(part: Any) -> None:
     elif isinstance(part, BaseLibSVM) and "support_" in state:
         _check_support_vectors(part)
     elif scipy.sparse.issparse(part):
-        part.tocsr().check_format(full_check=True)
+        _require(part.format == "csr")
+        part.check_format(full_check=True)
     elif type(part).__module__ == "xgboost.core":
         check_xgboost_json(part.save_raw("json"))
 
@@ -43,6 +44,8 @@ def check_xgboost_json(text: bytes | bytearray) -> dict[str, Any]:
     if int(shape["num_class"]) > 2:
         raise not_a_classifier(f"a booster of {shape['num_class']} classes")
     model = booster.get("gbtree", booster)["model"]
+    if booster["name"] == "gblinear":
+        _require(len(model["weights"]) > int(shape["num_feature"]))
     _require_within(model.get("tree_info", []), max(int(shape["num_class"]), 1))
     for tree in model.get("trees", []):
         left, right = tree["left_children"], tree["right_children"]
@@ -128,6 +131,7 @@ def _check_support_vectors(model: Any) -> None:
     _require_within(model._n_support, count + 1)
     _require(model.support_vectors_.shape == (count, model.n_features_in_))
     _require(model._dual_coef_.shape == (1, count) and len(model._intercept_) == 1)
+    _require(model._dual_coef_.size == count)
     _require(model.kernel != "precomputed" and len(model._probA) == len(model._probB) <= 1)
 
 

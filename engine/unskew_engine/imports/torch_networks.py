@@ -15,7 +15,8 @@ from torch.utils.data import DataLoader
 from unskew_engine.arrays import Floats, Ints
 from unskew_engine.errors import InputError, listing
 from unskew_engine.imports.upload import Upload, not_a_classifier
-from unskew_schemas.base import Options, Seed
+from unskew_schemas.base import Notice, Options, Seed
+from unskew_schemas.models import LAYER_SETTINGS
 
 Activation = Literal["relu", "tanh", "sigmoid", "gelu", "silu", "elu", "leaky_relu"]
 ACTIVATIONS: dict[str, type[nn.Module]] = {
@@ -27,15 +28,22 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
     "elu": nn.ELU,
     "leaky_relu": nn.LeakyReLU,
 }
-NORMS: dict[str, type[nn.Module]] = {"batch_norm": nn.BatchNorm1d, "layer_norm": nn.LayerNorm}
+Output = Literal["softmax", "log_softmax"]
 Weights = dict[str, Floats]
 
 
 class Layer(Options):
-    type: Literal["linear", "dropout", "batch_norm", "layer_norm"] | Activation
+    """The settings have torch's names and defaults. The file's tensors show the others."""
+
+    type: Literal["linear", "dropout", "batch_norm", "layer_norm"] | Activation | Output
     name: str | None = None
     """Of its tensors in the file, without `.weight`."""
     p: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    negative_slope: float = 0.01
+    alpha: float = 1
+    approximate: Literal["none", "tanh"] = "none"
+    eps: Annotated[float, Field(ge=0)] = 1e-5
+    momentum: Annotated[float, Field(ge=0, le=1)] | None = 0.1
 
 
 class NetworkRecipe(Options):
@@ -65,8 +73,8 @@ def open_safetensors(content: bytes, params: dict[str, Any]) -> Upload:
             ".".join(["params", *map(str, first["loc"][:3])]),
         ) from error
     layers = recipe.layers or _alternating(tensors, recipe.activation)
-    # The sigmoid of the last layer's output is the probability, whether or not it is listed.
-    layers = layers[:-1] if layers[-1].type == "sigmoid" else layers
+    # The last layer's output is turned into a probability, whether or not that step is listed.
+    layers = layers[:-1] if layers[-1].type in ("sigmoid", "softmax", "log_softmax") else layers
     place_of = {layer.name: place for place, layer in enumerate(layers)}
     weights = {}
     for name, values in tensors.items():
@@ -85,7 +93,23 @@ def open_safetensors(content: bytes, params: dict[str, Any]) -> Upload:
             "params.layers, each with the name that its tensors have.",
             "params.layers",
         ) from error
-    return Upload(fitted, TorchClassifier(settings, shapes, recipe.seed), None)
+    template = TorchClassifier(settings, shapes, recipe.seed)
+    return Upload(fitted, template, None, notices=_assumed_settings(layers))
+
+
+def _assumed_settings(layers: list[Layer]) -> list[Notice]:
+    """Of the settings that a file of weights lacks, these change predictions the most."""
+    assumed = {
+        name
+        for layer in layers
+        if layer.type in ("leaky_relu", "elu")
+        for name in set(LAYER_SETTINGS[layer.type]) - layer.model_fields_set
+    }
+    message = (
+        f"The network is taken to have torch's default {listing(sorted(assumed))}. If yours has "
+        "another, these are not its predictions: give the setting in params.layers."
+    )
+    return [Notice(code="assumed_settings", message=message)] if assumed else []
 
 
 def _alternating(tensors: Weights, activation: Activation | None) -> list[Layer]:
@@ -144,18 +168,37 @@ class TorchClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.column_stack([1 - positive, positive])
 
     def _network(self) -> nn.Sequential:
-        network = nn.Sequential()
-        for place, layer in enumerate(NetworkRecipe(**self.settings).layers or []):
+        layers = NetworkRecipe(**self.settings).layers or []
+        first = next(place for place, layer in enumerate(layers) if layer.type == "linear")
+        network, width = nn.Sequential(), self.shapes[f"{first}.weight"][-1]
+        for place, layer in enumerate(layers):
+            held = {name.partition(".")[2] for name in self.shapes if name.startswith(f"{place}.")}
             if layer.type == "linear":
                 outputs, inputs = self.shapes[f"{place}.weight"]
-                network.append(nn.Linear(inputs, outputs, f"{place}.bias" in self.shapes))
-            elif layer.type in NORMS:
-                network.append(NORMS[layer.type](*self.shapes[f"{place}.weight"]))
-            elif layer.type == "dropout":
-                network.append(nn.Dropout(layer.p))
+                network.append(nn.Linear(inputs, outputs, "bias" in held))
+                width = outputs
             else:
-                network.append(ACTIVATIONS[layer.type]())
+                network.append(_module(layer, width, held))
         return network
+
+
+def _module(layer: Layer, width: int, tensors: set[str]) -> nn.Module:
+    settings = {name: getattr(layer, name) for name in LAYER_SETTINGS.get(layer.type, ())}
+    if layer.type == "batch_norm":
+        if layer.name is not None and "running_mean" not in tensors:
+            raise InputError(
+                "The file has no running statistics for a batch_norm layer, so a row's decision "
+                "would depend on the other rows. Check the layer's name, or train it with "
+                "track_running_stats=True.",
+                "params.layers",
+            )
+        has_no_bias = "weight" in tensors and "bias" not in tensors
+        settings |= {"bias": False} if has_no_bias else {}
+        return nn.BatchNorm1d(width, affine="weight" in tensors, **settings)
+    if layer.type == "layer_norm":
+        affine = {"elementwise_affine": "weight" in tensors, "bias": "bias" in tensors}
+        return nn.LayerNorm(width, **affine | settings)
+    return (ACTIVATIONS | {"dropout": nn.Dropout})[layer.type](**settings)
 
 
 def _as_tensor(values: Any) -> Tensor:

@@ -10,6 +10,8 @@ from typing import Any
 from zipfile import ZipFile
 
 from unskew_engine.errors import InputError
+from unskew_schemas.base import Notice
+from unskew_schemas.models import OwnPredictions
 
 MOST_MODEL_BYTES = 1024**3
 EXPORT_AGAIN = "Export it again, or pass the live model to client.import_model."
@@ -24,6 +26,13 @@ class Upload:
     names: list[str] | None
     """Of the inputs, if the file records them."""
     fit_arguments: dict[str, Any] = field(default_factory=dict)
+    own_predictions: OwnPredictions | None = None
+    other_release: str | None = None
+    """If another release of scikit-learn saved it, what to tell the owner should it fail."""
+    may_hide_sentinel: bool = False
+    """Whether it is an XGBoost model, and nothing says which value it took as missing."""
+    notices: list[Notice] = field(default_factory=list)
+    """What had to be assumed, which matters unless the copy is checked."""
 
 
 def damaged(cause: str) -> InputError:
@@ -58,10 +67,18 @@ def first_line(error: Exception) -> str:
 def optional_library(name: str) -> Any:
     try:
         return import_module(name)
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         raise InputError(
             f"This model needs {name}, which the worker lacks. Install Unskew there with the "
             f"extra: pip install '.[{name}]'.",
+            "file",
+        ) from error
+    # What the system's loader raises, and what XGBoost turns that into.
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(
+            f"The worker has {name} but cannot load it, which usually means that OpenMP is "
+            "missing. Install it there: `brew install libomp` on macOS, or `apt-get install "
+            "libgomp1` on Debian and Ubuntu.",
             "file",
         ) from error
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, clone
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
@@ -22,6 +23,11 @@ from unskew_engine.models.frames import Input
 from unskew_engine.training import TrainingSet
 
 SUREST = 1e-12
+# Their `predict` takes the likelier class, so a second pass over the rows would add nothing.
+PREDICT_BY_PROBABILITY = {
+    *("RandomForestClassifier", "ExtraTreesClassifier", "HistGradientBoostingClassifier"),
+    *("LGBMClassifier", "NativeBooster", "TorchClassifier"),
+}
 # liblinear, libsvm and torch each have one generator for the process, which threads would share.
 _global_generator = threading.Lock()
 
@@ -46,7 +52,7 @@ class Learner:
 
     @cached_property
     def takes_weights(self) -> bool:
-        return bool(has_fit_parameter(self._last_step[1], "sample_weight"))
+        return _takes_weights(self._last_step[1])
 
     def fit(self, training: TrainingSet, frame: pd.DataFrame, rows: Ints, luck: int = 0) -> Any:
         """With `luck` 0 the recipe keeps its seeds. Each other number gives other seeds."""
@@ -69,10 +75,9 @@ class Learner:
     def scores(self, fitted: Any, frame: pd.DataFrame, threshold: float) -> Floats:
         """Log-odds that lie above the cutoff exactly where the decision is favourable."""
         with self._one_thread():
-            both = probabilities(fitted, frame)
+            both, chosen = predictions(fitted, frame)
         good = both[:, self.favorable]
-        # `predict` gives a tie to the first class.
-        decided = both.argmax(axis=1) == self.favorable if threshold == 0.5 else good > threshold
+        decided = chosen == self.favorable if threshold == 0.5 else good > threshold
         scores, cutoff = logit(good.astype(float).clip(SUREST, 1 - SUREST)), cutoff_of(threshold)
         return np.asarray(
             np.where(decided, scores.clip(min=cutoff + 1e-9), scores.clip(max=cutoff))
@@ -104,6 +109,31 @@ class Learner:
         """Retrains run side by side, one to a core."""
         with self._thread_pools.limit(limits=1):
             yield
+
+
+def _takes_weights(estimator: Any) -> bool:
+    if isinstance(estimator, VotingClassifier | StackingClassifier):
+        # These take any argument, and hand the weights to each member.
+        members = [each for _, each in estimator.estimators if each != "drop"]
+        final = getattr(estimator, "final_estimator", None)
+        return all(map(_takes_weights, members if final is None else [*members, final]))
+    return bool(has_fit_parameter(estimator, "sample_weight"))
+
+
+def predictions(fitted: Any, frame: pd.DataFrame) -> tuple[Floats, Ints]:
+    """The probabilities, and the position of each row's class as `predict` gives it.
+
+    The two can disagree. A support vector machine fits its probabilities apart from its margin.
+    """
+    rows: Any = frame
+    while isinstance(fitted, Pipeline):
+        *steps, (_, fitted) = fitted.steps
+        for _, step in steps:
+            rows = rows if step in (None, "passthrough") else step.transform(rows)
+    both = probabilities(fitted, rows)
+    if type(fitted).__name__ in PREDICT_BY_PROBABILITY:
+        return both, both.argmax(axis=1)
+    return both, np.asarray(fitted.predict(rows) == fitted.classes_[1], dtype=np.intp)
 
 
 def probabilities(fitted: Any, frame: pd.DataFrame) -> Floats:

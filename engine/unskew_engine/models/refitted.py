@@ -56,6 +56,7 @@ class RefittedModel:
         self.description = learner.description
         self.takes_weights = learner.takes_weights
         self.reproduction: Reproduction | None = None
+        self.import_notices: list[Notice] = []
         self._uploaded = uploaded
         self.state = state or self._fit()
         if report := self.state["reproduction"].item():
@@ -93,6 +94,7 @@ class RefittedModel:
         found = []
         if self.reproduction and self.reproduction.match == "poor":
             found.append(poor_match(self.reproduction))
+        found += self.import_notices
         if not self.state["has_twin"]:
             message = (
                 "Estimates and row influence come from a logistic stand-in, and can be far from "

@@ -37,10 +37,20 @@ def distance(scores: Floats, others: Floats) -> float:
 
 
 def poor_match(reproduction: Reproduction) -> Notice:
+    if rows := reproduction.checked_rows:
+        gap = (
+            f"The gap is measured on the upload, which gave your model's predictions on {rows:,} "
+            "rows, but causes may not hold for it."
+        )
+    else:
+        gap = (
+            "The upload was not checked against your model's predictions, so the gap may be "
+            "wrong as well as the causes."
+        )
     return Notice(
         code="poor_reproduction",
         message="Retraining on this training data does not reproduce the uploaded model: "
         f"{1 - reproduction.decision_agreement:.1%} of decisions differ, and probabilities by "
-        f"{reproduction.mean_difference:.3f} on average. The gap is the upload's own, but causes "
-        "may not hold for it. Check the training dataset, weight_column and params.",
+        f"{reproduction.mean_difference:.3f} on average. {gap} Check the training dataset, "
+        "weight_column and params.",
     )
