@@ -1,8 +1,8 @@
 """A typed client for the HTTP API: DataFrames in, results out."""
 
-import io
 import json
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
@@ -10,20 +10,23 @@ from urllib.parse import quote
 import pandas as pd
 
 from unskew.conditions import Conditions, as_predicates, as_what_if
-from unskew.connection import Connection, UnskewError, as_json
-from unskew.exporting import export
-from unskew.frames import apply_plan, coded_categories, to_parquet
+from unskew.connection import OnProgress as OnProgress
+from unskew.connection import UnskewError, as_json, path_of
+from unskew.datasets import Data, DatasetClient
+from unskew.exporting import bundle, export
+from unskew.frames import apply_plan
+from unskew.own_predictions import own_predictions
 from unskew_schemas.audit import AuditResult
 from unskew_schemas.base import Scalar
 from unskew_schemas.explain import ExplainResult
 from unskew_schemas.gaps import GapResult
+from unskew_schemas.models import OwnPredictions
 from unskew_schemas.repair import Plan, RepairResult
 from unskew_schemas.suspects import SuspectsResult
 from unskew_service.schemas import (
     Dataset,
     Delivery,
     Event,
-    Failure,
     Job,
     Model,
     NewWebhook,
@@ -32,48 +35,15 @@ from unskew_service.schemas import (
     Webhook,
 )
 
-Data = pd.DataFrame | Path | Dataset | str
-"""A table to upload, or a registered dataset, its id or `name@latest`."""
 Favorable = Scalar | Sequence[Scalar]
 Resource = Dataset | Model | Job | Schedule | Webhook
 Finished = Job | GapResult | AuditResult | str
 """A job, its id, or its result."""
 Found = TypeVar("Found")
-OnProgress = Callable[[Job], None]
 
 
-class Client(Connection):
+class Client(DatasetClient):
     """By default uses `UNSKEW_URL` and `UNSKEW_API_KEY`, or the local service and its key."""
-
-    def upload(
-        self, data: pd.DataFrame | Path | str, name: str | None = None, **spec: Any
-    ) -> Dataset:
-        """Register a DataFrame or a file. Keywords are fields of the spec, such as `types`."""
-        if isinstance(data, pd.DataFrame):
-            spec["types"] = coded_categories(data) | spec.get("types", {})
-        form = {"spec": json.dumps(spec)} | ({"name": name} if name else {})
-        filename = "dataset" if isinstance(data, pd.DataFrame) else Path(data).name
-        with to_parquet(data) if isinstance(data, pd.DataFrame) else Path(data).open("rb") as file:
-            answer = self._send("POST", "datasets", data=form, files={"file": (filename, file)})
-        dataset = Dataset(**answer.json())
-        if dataset.job_id:
-            self.wait(dataset.job_id)
-            return self.dataset(dataset.id)
-        return dataset
-
-    def download(self, dataset: Dataset | str) -> pd.DataFrame:
-        path = f"{_path('datasets', dataset)}/content"
-        content = self._send("GET", path, params={"format": "parquet"}).content
-        return pd.read_parquet(io.BytesIO(content))
-
-    def save(self, dataset: Dataset | str, path: Path | str) -> None:
-        """Write the typed table to a file: Parquet if its name ends that way, or else CSV."""
-        params = {"format": "parquet" if Path(path).suffix.lower() == ".parquet" else "csv"}
-        with (
-            self._stream("GET", f"{_path('datasets', dataset)}/content", params=params) as response,
-            Path(path).open("wb") as file,
-        ):
-            file.writelines(response.iter_bytes())
 
     def create_model(self, train: Data, label: str, favorable: Favorable, **options: Any) -> Model:
         """Start a fit. Jobs about the model wait for it, so the caller need not."""
@@ -85,6 +55,8 @@ class Client(Connection):
         """Register your own fitted model, or its file, with the data that it was trained on."""
         content, params = export(model, options.pop("params", {}))
         spec = self._target(train, label, favorable) | options | {"params": params}
+        if not isinstance(model, str | Path):
+            content = bundle(content, self._own_predictions(model, train, spec))
         filename = Path(model).name if isinstance(model, str | Path) else type(model).__name__
         form, files = {"spec": as_json(spec).decode()}, {"file": (filename, content)}
         return Model(**self._send("POST", "models/import", data=form, files=files).json())
@@ -100,18 +72,6 @@ class Client(Connection):
         return Job(
             **self._post("jobs", self._job(kind, model, test, privileged=privileged, **options))
         )
-
-    def wait(self, job: Job | str, on_progress: OnProgress | None = None) -> Job:
-        """The job once it has succeeded. Raises if it fails or is cancelled."""
-        while True:
-            current = self.job(job, wait=0.25 if on_progress else 30)
-            if on_progress:
-                on_progress(current)
-            if current.state == "succeeded":
-                return current
-            if current.has_ended:
-                cancelled = Failure(code="cancelled", detail=f"Job {current.id} was cancelled.")
-                raise UnskewError(current.error or cancelled)
 
     def explain(
         self, model: Model | str, test: Data, privileged: Conditions, **options: Any
@@ -206,14 +166,8 @@ class Client(Connection):
     def cancel(self, job: Job | str) -> Job:
         return Job(**self._post(f"{_path('jobs', job)}/cancel", {}))
 
-    def dataset(self, dataset: Dataset | str) -> Dataset:
-        return Dataset(**self._get(_path("datasets", dataset)))
-
     def model(self, model: Model | str) -> Model:
         return Model(**self._get(_path("models", model)))
-
-    def job(self, job: Job | str, wait: float = 0) -> Job:
-        return Job(**self._get(_path("jobs", job), wait=wait))
 
     def schedule(self, schedule: Schedule | str) -> Schedule:
         return Schedule(**self._get(_path("schedules", schedule)))
@@ -262,6 +216,27 @@ class Client(Connection):
         model_id = model.id if isinstance(model, Model) else model
         return {"kind": kind, "model_id": model_id, "eval_dataset_id": self._id_of(test)} | options
 
+    def _own_predictions(
+        self, model: Any, train: Data, spec: dict[str, Any]
+    ) -> OwnPredictions | None:
+        dataset = self.dataset(spec["train_dataset_id"])
+        # The predictions must be of the version that the model is registered with.
+        spec["train_dataset_id"] = dataset.id
+        own = None
+        if isinstance(train, pd.DataFrame) and len(train) == dataset.rows:
+            own = own_predictions(model, train, spec)
+        elif dataset.state == "ready":
+            spec = {"weight_column": dataset.weight_column} | spec
+            own = own_predictions(model, self._first_rows(dataset), spec, "dataset")
+        if own is None:
+            warnings.warn(
+                "The model could not score the training data here, so the service cannot check "
+                "its copy. Pass as train the DataFrame that the model was fitted on, and list its "
+                "input columns in features.",
+                stacklevel=3,
+            )
+        return own
+
     def _result(self, kind: type[Found], job: Job) -> Found:
         result = self.wait(job).result
         assert isinstance(result, kind)
@@ -274,11 +249,6 @@ class Client(Connection):
             "favorable": _listed(favorable),
         }
 
-    def _id_of(self, data: Data) -> str:
-        if isinstance(data, pd.DataFrame | Path):
-            data = self.upload(data)
-        return data.id if isinstance(data, Dataset) else data
-
 
 def _listed(favorable: Favorable) -> Sequence[Any]:
     return favorable if isinstance(favorable, list | tuple) else [favorable]
@@ -287,4 +257,4 @@ def _listed(favorable: Favorable) -> Sequence[Any]:
 def _path(collection: str, resource: Resource | Finished) -> str:
     if isinstance(resource, GapResult | AuditResult):
         resource = str(resource.provenance["job_id"])
-    return f"{collection}/{quote(resource if isinstance(resource, str) else resource.id, safe='')}"
+    return path_of(collection, resource)

@@ -1,18 +1,25 @@
-"""The client's HTTP: its key, its errors, and paging."""
+"""The client's HTTP: its key, its errors, paging, and waiting for a job."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Protocol, Self
+from urllib.parse import quote
 
 import httpx
 from pydantic_core import to_json
 
-from unskew_service.schemas import Failure, Problem
+from unskew_service.schemas import Failure, Job, Problem
 from unskew_store.settings import Settings
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
+OnProgress = Callable[[Job], None]
+
+
+class HasId(Protocol):
+    @property
+    def id(self) -> str: ...
 
 
 class UnskewError(Exception):
@@ -45,6 +52,21 @@ class Connection:
 
     def __exit__(self, *_: object) -> None:
         self._http.close()
+
+    def job(self, job: Job | str, wait: float = 0) -> Job:
+        return Job(**self._get(path_of("jobs", job), wait=wait))
+
+    def wait(self, job: Job | str, on_progress: OnProgress | None = None) -> Job:
+        """The job once it has succeeded. Raises if it fails or is cancelled."""
+        while True:
+            current = self.job(job, wait=0.25 if on_progress else 30)
+            if on_progress:
+                on_progress(current)
+            if current.state == "succeeded":
+                return current
+            if current.has_ended:
+                cancelled = Failure(code="cancelled", detail=f"Job {current.id} was cancelled.")
+                raise UnskewError(current.error or cancelled)
 
     def _pages(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:
         while True:
@@ -82,6 +104,10 @@ class Connection:
             return Problem.model_validate_json(response.read())
         detail = f"{self.url} answered {response.status_code}, and not as Unskew does."
         return Failure(code="unexpected_answer", detail=detail)
+
+
+def path_of(collection: str, resource: HasId | str) -> str:
+    return f"{collection}/{quote(resource if isinstance(resource, str) else resource.id, safe='')}"
 
 
 def as_json(body: dict[str, Any]) -> bytes:
