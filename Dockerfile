@@ -1,4 +1,5 @@
-FROM python:3.11-slim
+# Its scikit-learn reads the models of every supported Python. That of Python 3.11 does not.
+FROM python:3.14-slim
 
 # By default torch comes with CUDA. Set this to PyTorch's CPU index for a far smaller image.
 ARG TORCH_INDEX

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -41,6 +42,11 @@ def test_the_demo_runs_when_installed_outside_the_checkout(tmp_path, source):
     assert location.startswith(str(packages))
     output = run(python.with_name("unskew"), "demo", "--exit", "--port", 0, **outside)
     assert f"without the rows where {PLANTED_CAUSE} (" in output
+
+
+def test_ci_runs_the_import_tests_on_the_images_python():
+    (version,) = re.findall(r"(?m)^FROM python:([\d.]+)", (ROOT / "Dockerfile").read_text())
+    assert f"scripts/test-python {version}\n" in (ROOT / ".ci/run").read_text()
 
 
 @pytest.fixture(scope="module")
