@@ -7,7 +7,8 @@ from pydantic import Field, field_validator
 from unskew_schemas.base import Options, Result, Text
 
 ColumnType = Literal["numeric", "date", "categorical", "text"]
-FileFormat = Literal["csv", "xlsx", "parquet", "jsonl"]
+FileFormat = Literal["csv", "xlsx", "parquet", "jsonl", "json", "feather", "stata"]
+Packing = Literal["gzip", "bz2", "xz", "zstd", "zip", "tar"]
 DecimalMark = Literal[".", ","]
 
 
@@ -22,12 +23,20 @@ class TableSpec(Options):
     encoding: Annotated[str, Field(pattern=r"^[a-zA-Z0-9_-]{1,30}$")] | None = None
     """Such as `cp1250`."""
     sheet: Text | None = None
+    member: Text | None = None
+    """The file to read, in an archive that holds several."""
     separator: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
     decimal: DecimalMark | None = None
     day_first: bool | None = None
     """Whether 01/02/2027 is the first of February."""
+    latest_year: Annotated[int, Field(ge=100, le=9999)] | None = None
+    """The latest year that two digits can mean. With 2030, `30` is 2030 and `31` is 1931."""
     skip_rows: Annotated[int, Field(ge=0, le=1000)] | None = None
     """Lines above the header."""
+    header_rows: Annotated[int, Field(ge=1, le=10)] | None = None
+    """Rows in the header. The first gives the names, and the rest are dropped."""
+    footer_rows: Annotated[int, Field(ge=0, le=1000)] | None = None
+    """Rows of notes or totals below the table, which are dropped. Empty rows do not count."""
     columns: Annotated[list[Text], Field(min_length=2)] | None = None
     """Column names, for a CSV file that has no header."""
 
@@ -52,10 +61,17 @@ class Detected(Result):
 
     format: FileFormat
     gzip: bool = False
+    packing: list[Packing] = Field(default=[], exclude_if=lambda packing: packing in ([], ["gzip"]))
+    """From the outside in. Absent for a plain file, and where `gzip` says it all."""
+    member: str | None = Field(default=None, exclude_if=lambda name: name is None)
     sheet: str | None = None
     encoding: str | None = None
     separator: str | None = None
     skip_rows: int | None = None
+    header_rows: int = Field(default=1, exclude_if=lambda rows: rows == 1)
+    """Absent if the header is one row."""
+    footer_rows: int = Field(default=0, exclude_if=lambda rows: rows == 0)
+    """Rows of notes or totals below the table, which were dropped. Absent if there were none."""
     decimal: DecimalMark | None = None
     day_first: bool | None = None
     empty_rows: int = 0

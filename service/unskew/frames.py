@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from unskew_engine.repair.plans import apply_steps
 from unskew_engine.tables.table import Column
@@ -26,7 +27,9 @@ def coded_categories(frame: pd.DataFrame) -> dict[str, str]:
 
 
 def to_parquet(frame: pd.DataFrame) -> io.BytesIO:
-    return io.BytesIO(_one_type_per_column(frame).to_parquet(index=False))
+    pq.write_table(_as_arrow(frame), file := io.BytesIO())
+    file.seek(0)
+    return file
 
 
 def apply_plan(plan: Plan | dict[str, Any] | Path | str, frame: pd.DataFrame) -> pd.DataFrame:
@@ -41,10 +44,7 @@ def apply_plan(plan: Plan | dict[str, Any] | Path | str, frame: pd.DataFrame) ->
         return repaired
     own_name = {key_of(name): name for name in frame.columns}
     used = [own_name[key] for key in map(key_of, plan.spec.types) if key in own_name]
-    raw = pa.Table.from_pandas(
-        _one_type_per_column(frame[used or frame.columns]), preserve_index=False
-    )
-    before = typed_table(raw, plan.spec)
+    before = typed_table(_as_arrow(frame[used] if used else frame), plan.spec)
     after, factors, _ = apply_steps(before, plan.steps)
     for column in after:
         if column is not before[column.name]:
@@ -76,7 +76,16 @@ def _changed(own: "pd.Series[Any]", before: Column, after: Column) -> "pd.Series
     )
 
 
-def _one_type_per_column(frame: pd.DataFrame) -> pd.DataFrame:
-    """The service types text itself."""
-    mixed = [name for name, dtype in frame.dtypes.items() if dtype in ("object", "category")]
-    return frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str)
+def _as_arrow(frame: pd.DataFrame) -> pa.Table:
+    """Column by column, since names can repeat."""
+    columns = [pa.array(_of_one_type(cells), from_pandas=True) for _, cells in frame.items()]
+    return pa.table(columns, [str(name) for name in frame.columns])
+
+
+def _of_one_type(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """The service types text itself. Numbers stay numbers, so that it never has to guess."""
+    if cells.dtype not in ("object", "category"):
+        return cells
+    if pd.api.types.infer_dtype(cells) in ("floating", "mixed-integer-float", "decimal"):
+        return pd.to_numeric(cells)
+    return cells.astype("string")

@@ -1,13 +1,18 @@
 """What a finished job says about the training rows."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+import pyarrow as pa
 from fastapi import HTTPException, Query
 
+from unskew_engine.arrays import Ints
 from unskew_engine.errors import listing
+from unskew_engine.tables import storage
 from unskew_engine.tables.predicates import covers
-from unskew_engine.tables.table import Table
+from unskew_engine.tables.table import Column, Table
 from unskew_schemas.audit import AuditResult
 from unskew_schemas.explain import Explanation
 from unskew_schemas.gaps import GapResult
@@ -22,6 +27,8 @@ from unskew_store.records import Job
 RowCursor = Annotated[str, Query(pattern=r"^[0-9]{1,12}$")]
 RowLimit = Annotated[int, Query(ge=1, le=100_000)]
 PageOfRows = Annotated[int, Query(ge=1, le=10_000)]
+# A page of long texts or of many columns ends before its limit.
+MAX_PAGE_BYTES = 1 << 23
 
 router = guarded_router("jobs")
 
@@ -56,24 +63,42 @@ def list_explanation_rows(
         ids = listing(each.id for each in listed) or "none"
         raise HTTPException(404, f"The job has no such explanation. Its ids are: {ids}.")
     dataset_id = (job.result or {})["provenance"]["train_dataset"]["id"]
+    start, size = int(cursor), 0
+    items: list[schemas.TrainingRow] = []
     try:
         with caller.store.blobs.reading("tables", dataset_id) as path:
-            table = Table.load(path)
+            for positions, rows in _members(path, found, start):
+                sizes = size + np.cumsum(storage.row_bytes(rows))
+                fitting = max(int(np.searchsorted(sizes, MAX_PAGE_BYTES)), int(not items))
+                count = min(limit - len(items), fitting)
+                cells = zip(positions.tolist(), rows[:count].to_pylist(), strict=False)
+                items += [schemas.TrainingRow(row=row, values=values) for row, values in cells]
+                if count < len(rows):
+                    return schemas.Page(items=items, next_cursor=str(start + len(items)))
+                size = int(sizes[-1])
     except FileNotFoundError as error:
         raise HTTPException(
             410, "The training dataset was deleted, and its rows with it."
         ) from error
-    if isinstance(found, Cluster):
-        members = np.array(found.row_ids)
-    else:
-        members = np.flatnonzero(covers(found.pattern, table))
-    start, end = int(cursor), int(cursor) + limit
-    cells = table.take(members[start:end]).to_arrow().to_pylist()
-    items = [
-        schemas.TrainingRow(row=row, values=values)
-        for row, values in zip(members[start:end].tolist(), cells, strict=True)
-    ]
-    return schemas.Page(items=items, next_cursor=str(end) if end < len(members) else None)
+    return schemas.Page(items=items, next_cursor=None)
+
+
+def _members(
+    stored: Path, found: Explanation | Cluster, skipped: int
+) -> Iterator[tuple[Ints, pa.RecordBatch]]:
+    """The ids and cells of its rows, a few at a time, since the table may not fit in memory."""
+    first = 0
+    listed = np.array(found.row_ids if isinstance(found, Cluster) else [])
+    for batch in storage.batches(stored):
+        if isinstance(found, Cluster):
+            is_member = np.isin(first + np.arange(len(batch)), listed)
+        else:
+            table = Table(map(Column.from_arrow, batch.column_names, batch.columns))
+            is_member = covers(found.pattern, table)
+        rows = np.flatnonzero(is_member)
+        if len(rows) > skipped:
+            yield first + rows[skipped:], batch.take(rows[skipped:])
+        first, skipped = first + len(batch), max(skipped - len(rows), 0)
 
 
 @router.get("/{id}/plan", responses=documented(409))

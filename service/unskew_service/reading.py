@@ -1,26 +1,30 @@
 """Read an uploaded table within its request, if it is small enough for that."""
 
 from pathlib import Path
+from queue import LifoQueue
 
-from unskew_engine.errors import blaming
-from unskew_engine.tables.limits import HARMLESS_BYTES
-from unskew_engine.tables.packing import unpacked_size
-from unskew_engine.tables.reading import read_table
+from unskew_engine.tables.capped import CappedReader
 from unskew_schemas.tables import TableProfile, TableSpec
 
-FORMATS = "CSV, TSV, xlsx, Parquet or JSON Lines, plain or gzipped."
+FORMATS = (
+    "CSV or other delimited text, a workbook, JSON, Parquet, Feather or Stata, plain or packed."
+)
 # A larger file is read by a job, so that it cannot tie up the API.
-MOST_BYTES_READ_AT_ONCE = 20_000_000
-MOST_UNPACKED_AT_ONCE = HARMLESS_BYTES + 1
+MAX_BYTES_READ_AT_ONCE = 20_000_000
+READERS = 3
+
+# The last one used comes first, so the others start a process only when uploads overlap.
+_readers: LifoQueue[CappedReader] = LifoQueue()
+for _ in range(READERS):
+    _readers.put(CappedReader())
 
 
 def read_if_small(upload: Path, spec: TableSpec, target: Path) -> TableProfile | None:
     """Save the typed table at `target`. None if a job has to read the file."""
-    with blaming("file"):
-        if upload.stat().st_size > MOST_BYTES_READ_AT_ONCE:
-            return None
-        if unpacked_size(upload, MOST_UNPACKED_AT_ONCE) > MOST_UNPACKED_AT_ONCE:
-            return None
-    table, detected = read_table(upload, spec, upload.parent)
-    table.save(target)
-    return table.profile(detected)
+    if upload.stat().st_size > MAX_BYTES_READ_AT_ONCE:
+        return None
+    reader = _readers.get()
+    try:
+        return reader.read(upload, spec, target)
+    finally:
+        _readers.put(reader)

@@ -21,6 +21,7 @@ from unskew_service.schemas import Name
 
 Spec = TypeVar("Spec", bound=BaseModel)
 BYTES_PER_WRITE = 1 << 20
+PACKING_SUFFIX = re.compile(r"(\.tar)?\.(gz|bz2|xz|zst)$|(?<=\.[ct]sv)\.zip$")
 
 
 class Fields(Options):
@@ -114,7 +115,7 @@ class _Form:
             )
         except ValidationError as error:
             raise _placed(error, "form") from error
-        stem = PurePath(self._filename.removesuffix(".gz")).stem
+        stem = PurePath(PACKING_SUFFIX.sub("", self._filename)).stem
         return Received(
             path, self._digest.hexdigest(), re.sub(r"[^\w. -]", "_", stem)[:100], fields
         )

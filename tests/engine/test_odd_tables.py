@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -51,20 +52,34 @@ JOBS = [
 def test_a_job_gives_finite_numbers_or_a_message(
     seed, rows, names, recipe, job, metric, basis, holdout
 ):
+    options = {"metric": metric, "basis": basis, "holdout": holdout} | job
+    try:
+        result = answer(seed, rows, sorted(names), recipe, options)
+    except InputError as error:
+        assert error.field
+        assert rows < 70 or holdout or "huge" in names or metric != "statistical_parity", (
+            error.message
+        )
+    else:
+        assert json.dumps(result.model_dump(), allow_nan=False)
+
+
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(COLUMNS)))
+def test_one_odd_column_is_no_reason_to_refuse_a_job(seed, name):
+    result = answer(seed, 300, [name], {}, JOBS[seed] | {"holdout": 0})
+    assert json.dumps(result.model_dump(), allow_nan=False)
+    # Group a has the favourable label 70% of the time, and group b 30%.
+    assert result.gap > 0.2
+
+
+def answer(seed, rows, names, recipe, options):
     random = np.random.default_rng(seed)
 
     def frame():
         group = random.choice(["a", "b"], rows)
-        columns = {name: COLUMNS[name](random, rows) for name in sorted(names)}
+        columns = {name: COLUMNS[name](random, rows) for name in names}
         y = (random.random(rows) < np.where(group == "a", 0.7, 0.3)) * 1
         return pd.DataFrame({"group": group, **columns, "y": y})
 
-    run = run_suspects if "method" in job else run_explain
-    try:
-        result = run(
-            fit(frame(), **recipe), frame(), metric=metric, basis=basis, holdout=holdout, **job
-        )
-    except InputError as error:
-        assert error.field
-    else:
-        assert json.dumps(result.model_dump(), allow_nan=False)
+    run = run_suspects if "method" in options else run_explain
+    return run(fit(frame(), **recipe), frame(), **options)

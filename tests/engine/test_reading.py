@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from tests.support.in_process import read, table_of
 from unskew_engine.errors import InputError
-from unskew_engine.tables import delimited, long_files
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.writing import csv_chunks
@@ -140,15 +139,12 @@ def test_ids_and_free_text_are_told_from_measurements():
         ("a,b\n" + "".join(f"{n},x\n" for n in range(20)) + "1O,x\n", "something else in line 22"),
         ("a,b\n01/02/2027,x\n03/02/2027,y\n", "line 2 of column 'a' is ambiguous"),
         ("a,b\n" + "2027-01-05,x\n" * 20 + "2027-02-30,y\n", "something else in line 22"),
-        ("a,b\n" + "x,5\n" * 9 + "Total,45\n", "totals"),
         ("Title\na,b\n\n13/02/2027,x\n" + '01/02/2027,"y\ny"\n' + "02/13/2027,z\n", "line 7"),
         ('{"a": 1}\n[1]\n', "Line 2 is not one JSON object"),
-        ('{"a": 1, "b": {"c": 2}}\n', "'b' holds lists or objects"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         (workbook(a=[["x", "y"], [1, 2]], b=[["x", "y"], [3, 4]]), "'a', 'b'. Set spec.sheet"),
         (b"PAR1 cut short", "damaged"),
         (b"\x00\x01\x02\xff" * 50, "not CSV"),
-        (pd.DataFrame({"a": [[1], [2]], "b": [1, 2]}).to_parquet(), "Column 'a' holds list"),
         (pd.DataFrame({"a": [1, np.inf], "b": [1, 2]}).to_parquet(), "infinite in data row 2"),
     ],
     ids=count(),
@@ -226,16 +222,14 @@ def test_a_damaged_file_of_any_format_gives_a_table_or_a_message(sample, where, 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("word", ["plain", '"a, b"', '"two\nlines"'])
-def test_reading_in_pieces_changes_nothing(word, ending, monkeypatch):
+def test_a_note_below_the_table_changes_nothing(word, ending):
     rows = (
         f"{n / 7 if n % 9 else 'NA'},{n % 3},{word},w{n}\n" + ",,,\n" * (n == 50)
         for n in range(300)
     )
     text = ("Title\n\nx,code,word,id\n" + "".join(rows)).replace("\n", ending)
     whole = cells(read(text))
-    monkeypatch.setattr(delimited, "LONG_FILE_LINES", 0)
-    monkeypatch.setattr(long_files, "PIECE_BYTES", 500)
-    assert cells(read(text)) == whole
+    assert cells(read(text + "Source: a survey" + ending)) == whole
     assert len(whole["x"]) == 300
 
 

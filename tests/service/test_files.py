@@ -3,6 +3,7 @@
 import gzip
 import io
 import resource
+from itertools import islice
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
@@ -124,3 +125,54 @@ def test_bombs_are_refused_by_a_server_with_2_gb(tmp_path):
         assert api.items("datasets") == []
         assert not [path for path in tmp_path.glob("blobs/**/*") if path.is_file()]
         assert api.upload("a,b\n1,2\n").status_code == 201
+
+
+def repeated_texts(rows):
+    """A label and a group, beside two texts of 4 kB."""
+    turns = pa.array(np.arange(rows, dtype=np.int32) % 2)
+    notes = pa.DictionaryArray.from_arrays(turns, pa.array(["a" * 4096, "b" * 4096]))
+    return pa.table(people(rows, 0)[["group", "age", "y"]]).append_column("note", notes)
+
+
+def test_small_files_that_grow_large_leave_a_server_with_1_gb_working(tmp_path):
+    table = repeated_texts(450_000)
+    listed = pa.table({"notes": pa.ListArray.from_arrays(range(450_001), table["note"].chunk(0))})
+    sparse = [f'{{"k{n % 1500}":1}}' for n in range(85_000)]
+    ones = b"a,b,c,d,e,f,g,h\n" + b"1,2,3,4,5,6,7,8\n" * 8_000_000
+    refused = [
+        "\n".join(sparse),
+        f"[{','.join(sparse)}]",
+        saved(lambda file: pq.write_table(listed, file, store_schema=False)),
+    ]
+    # With Redis and no worker, whatever is read is read for the API.
+    with Deployment(tmp_path) as deployment:
+        deployment.settings["redis_url"] = deployment.enter_context(redis_server())
+        server = psutil.Process(deployment.start_api().pid)
+        server.rlimit(resource.RLIMIT_DATA, (1024**3,) * 2)
+        api = deployment.new_project()
+        for content in refused:
+            assert "times its size" in problem(api.upload(content))["detail"]
+        assert api.upload(gzip.compress(ones, 1)).status_code == 202
+
+        answer = api.upload(saved(lambda file: pq.write_table(table, file, store_schema=False)))
+        assert (answer.status_code, answer.json()["rows"]) == (201, 450_000)
+        dataset = answer.json()["id"]
+        recipe = {"train_dataset_id": dataset, "label": "y", "favorable": [1]}
+        assert api.post("/v1/models", json=recipe).is_success
+        with api.stream("GET", f"/v1/datasets/{dataset}/content") as download:
+            assert sum(map(len, islice(download.iter_bytes(1 << 20), 50))) == 50 << 20
+        assert server.memory_info().rss < 500 * 1024**2
+
+
+@ON_SQLITE
+def test_a_page_of_long_rows_ends_early_and_the_pages_hold_every_row(api):
+    table = repeated_texts(8000)
+    train = api.upload(saved(lambda file: pq.write_table(table, file))).json()["id"]
+    model = api.client.create_model(train, "y", 1)
+    job = api.client.explain(model, train, "group=a", patterns=["age>30"], holdout=0)
+    url = f"/v1/jobs/{api.items('jobs')[0]['id']}/explanations/1/rows"
+    assert len(api.get(url, params={"limit": 10_000}).content) < 10_000_000
+    expected = table.to_pandas().query("age > 30")
+    rows = api.client.rows(job, "1")
+    assert rows.index.tolist() == expected.index.tolist()
+    assert rows["note"].tolist() == expected["note"].tolist()

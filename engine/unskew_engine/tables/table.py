@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.errors import InputError, quoted, suggestion
+from unskew_engine.tables import storage
 from unskew_engine.tables.values import (
     MILLISECONDS_PER_DAY,
     Value,
@@ -35,6 +35,9 @@ MOST_CODES = 20
 ID_LIKE_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr|number|ssn|phone)$|^id[\W_]|^unnamed)|[a-z]I[dD]$"
 )
+# What pandas calls an index that was saved without a name, and one that was reset.
+UNNAMED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|unnamed_1|__index_level_\d+__")
+RESET_INDEX = re.compile(r"index|level_\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +76,20 @@ class Column:
         if self.type != "numeric":
             return self.type == "text"
         rows = len(self.values)
-        if rows < 30 or not self.is_whole or len(self.distinct_numbers) <= rows / 2:
+        if rows < 30 or not self.is_whole:
+            return False
+        # The index of frames that were joined end to end repeats.
+        if UNNAMED_INDEX.fullmatch(self.name) or (
+            RESET_INDEX.fullmatch(self.name) and self._counts_in_runs()
+        ):
+            return True
+        if len(self.distinct_numbers) <= rows / 2:
             return False
         counts_rows = len(self.distinct_numbers) == rows and np.ptp(self.values) <= 2 * rows
         return bool(counts_rows or ID_LIKE_NAME.search(self.name))
+
+    def _counts_in_runs(self) -> bool:
+        return bool(np.mean(np.diff(self.values) > 0) > 0.8)
 
     @cached_property
     def keys(self) -> list[str]:
@@ -120,6 +133,10 @@ class Column:
         return replace(self, values=self.values[rows])
 
     def to_arrow(self) -> pa.Array:
+        return self.to_coded().dictionary_decode() if self.type == "text" else self.to_coded()
+
+    def to_coded(self) -> pa.Array:
+        """As `to_arrow`, but a text that repeats is held once."""
         if self.type == "date":
             ticks = pa.array(np.rint(self.values * MILLISECONDS_PER_DAY), mask=self.missing)
             times = ticks.cast(pa.int64()).cast(pa.timestamp("ms"))
@@ -128,18 +145,20 @@ class Column:
             numbers = pa.array(self.values, from_pandas=bool(self.missing.any()))
             return numbers.cast(pa.int64()) if self.is_whole else numbers
         codes = pa.array(self.values, pa.int32(), mask=self.missing)
-        coded = pa.DictionaryArray.from_arrays(codes, self.categories)
-        return coded if self.type == "categorical" else coded.dictionary_decode()
+        return pa.DictionaryArray.from_arrays(codes, self.categories)
 
     @classmethod
-    def from_arrow(cls, name: str, stored: pa.ChunkedArray) -> Self:
-        cells = stored.combine_chunks()
+    def from_arrow(
+        cls, name: str, stored: pa.Array | pa.ChunkedArray, is_text: bool = False
+    ) -> Self:
+        cells = stored.combine_chunks() if isinstance(stored, pa.ChunkedArray) else stored
         if pa.types.is_temporal(cells.type):
             ticks = cells.cast(pa.timestamp("ms")).cast(pa.int64()).to_numpy(zero_copy_only=False)
             return cls(name, "date", ticks / MILLISECONDS_PER_DAY)
         if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
             return cls(name, "numeric", cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
-        kind: ColumnType = "categorical" if pa.types.is_dictionary(cells.type) else "text"
+        is_text = is_text or not pa.types.is_dictionary(cells.type)
+        kind: ColumnType = "text" if is_text else "categorical"
         coded = pc.dictionary_encode(cells)
         return cls(name, kind, coded.indices.fill_null(MISSING).to_numpy(), coded.dictionary)
 
@@ -188,19 +207,16 @@ class Table:
         return pa.table({column.name: column.to_arrow() for column in self})
 
     def save(self, path: Path) -> None:
-        stored = self.to_arrow()
-        # Measurements rarely repeat, and trying to pack them takes most of the time.
-        repeating = [each.name for each in stored.schema if not pa.types.is_floating(each.type)]
-        packing = dict.fromkeys(stored.column_names, "none") | dict.fromkeys(repeating, "snappy")
-        pq.write_table(
-            stored, path, use_dictionary=repeating, compression=packing, write_statistics=False
-        )
+        texts = [column.name for column in self if column.type == "text"]
+        storage.write(pa.table({column.name: column.to_coded() for column in self}), texts, path)
 
     @classmethod
     def load(cls, path: Path) -> "Table":
-        with pq.ParquetFile(path) as file:
-            if file.metadata.num_rows < FEWEST_ROWS_LOADED_APART:
-                stored = file.read()
-                return cls(map(Column.from_arrow, stored.column_names, stored.columns))
+        texts = storage.text_columns(path)
+        with storage.opened(path) as file:
             names = file.schema_arrow.names
-            return cls(Column.from_arrow(name, file.read([name])[name]) for name in names)
+            if file.metadata.num_rows < FEWEST_ROWS_LOADED_APART:
+                stored = iter(file.read().columns)
+            else:
+                stored = (file.read([name])[name] for name in names)
+            return cls(Column.from_arrow(name, next(stored), name in texts) for name in names)

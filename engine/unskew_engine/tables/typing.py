@@ -1,29 +1,33 @@
 """Give every column of a file its name and its type."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from unskew_engine.errors import InputError, quoted, suggestion
-from unskew_engine.tables.cells import Cells, Place, data_row
+from unskew_engine.tables.cells import AmbiguousError, Cells, Place, data_row
 from unskew_engine.tables.column_types import numeric_column, typed_column
 from unskew_engine.tables.dates import date_column
-from unskew_engine.tables.numbers import plain_numbers
+from unskew_engine.tables.sentinels import Sentinels
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import key_of
 from unskew_schemas.base import LONGEST_TEXT
 from unskew_schemas.tables import ColumnType, DecimalMark, Detected, TableSpec
 
-GLIMPSE = 1000
+Habit = TypeVar("Habit")
 
 
 @dataclass(frozen=True)
-class Started:
-    """A column that is typed, or that waits for the file's decimal mark, and what it proves."""
+class Typed:
+    """A column, and what it proves about how the file writes numbers and dates."""
 
-    column: Column | Cells
+    column: Column
     mark: DecimalMark | None = None
     day_first: bool | None = None
 
@@ -36,43 +40,73 @@ def typed_table(
     declared = _declared_types(names, spec)
     detected = detected or Detected(format="parquet")
 
-    def start(name: str, cells: pa.ChunkedArray) -> Started:
-        return _start(name, cells, declared.get(name), spec, place)
+    def typed(at: int, spec: TableSpec) -> Typed:
+        return _typed(names[at], raw.column(at), declared.get(names[at]), spec, place)
 
-    def finish(column: Column | Cells) -> Column:
-        if isinstance(column, Column):
-            return column
-        return typed_column(column, declared.get(column.name), detected.decimal)
+    def typed_alone(at: int, spec: TableSpec) -> Typed | None:
+        try:
+            return typed(at, spec)
+        except AmbiguousError:
+            return None
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        started = list(pool.map(start, names, raw.columns))
-        # `1.234` reads both ways, so the file's other numbers decide, or else its separator.
-        marks = {
-            each.mark for each in started if detected.separator or isinstance(each.column, Cells)
-        } - {None}
-        usual: DecimalMark | None = "." if detected.separator in (",", None) else None
-        detected.decimal = spec.decimal or (marks.pop() if len(marks) == 1 else usual)
-        detected.day_first = next((e.day_first for e in started if e.day_first is not None), None)
-        columns = list(pool.map(finish, [each.column for each in started]))
-    # A separator at the end of each line leaves a column with no name and no values.
-    pairs = zip(columns, raw.column_names, strict=True)
-    if not (kept := [column for column, name in pairs if name.strip() or not column.missing.all()]):
+        first = list(pool.map(partial(typed_alone, spec=spec), range(len(names))))
+    # `1.234` and `01/02/2027` read both ways, so the file's other columns decide.
+    usual: DecimalMark | None = "." if detected.separator in (",", None) else None
+    detected.decimal = spec.decimal or _agreed(each.mark for each in first if each) or usual
+    detected.day_first = _agreed(each.day_first for each in first if each)
+    day_first = detected.day_first if spec.day_first is None else spec.day_first
+    settled = spec.model_copy(update={"decimal": detected.decimal, "day_first": day_first})
+    columns = [(each or typed(at, settled)).column for at, each in enumerate(first)]
+    if spec.missing:
+        blank = Sentinels.of(spec.missing, detected.decimal, day_first).blank_values
+        columns = [blank(column) if column.is_numeric else column for column in columns]
+
+    is_named = [bool(name.strip()) for name in raw.column_names]
+    kept = [
+        column
+        for at, column in enumerate(columns)
+        if is_named[at] or column.name in declared or not _is_padding(column, any(is_named[:at]))
+    ]
+    if not kept:
         raise InputError("The file has no columns.")
+    _require_equal_namesakes(columns)
     return Table(kept)
 
 
+def _agreed(habits: Iterable[Habit | None]) -> Habit | None:
+    shown = {habit for habit in habits if habit is not None}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _is_padding(nameless: Column, follows_a_name: bool) -> bool:
+    """What a separator at the end of each line leaves, or the row numbers of pandas or R."""
+    is_index = not follows_a_name and nameless.type == "numeric" and nameless.is_whole
+    return bool(nameless.missing.all() or (is_index and (nameless.values >= 0).all()))
+
+
 def _names(header: list[str]) -> list[str]:
-    names = [name.strip() or f"unnamed_{place + 1}" for place, name in enumerate(header)]
-    first: dict[str, int] = {}
-    for place, name in enumerate(names, start=1):
-        if first.setdefault(name, place) != place:
-            raise InputError(
-                f"Columns {first[name]} and {place} have the same name. Give each its own or, if "
-                "the file has no header, list the names in spec.columns."
-            )
+    # A byte-order mark stays in a name when files are pasted together.
+    names = [name.replace("\ufeff", "").strip() for name in header]
     if any("\0" in name or len(name) > LONGEST_TEXT for name in names):
         raise InputError(f"A column's name has a NUL or over {LONGEST_TEXT:,} characters. Fix it.")
-    return names
+    return [name or f"unnamed_{at}" for at, name in enumerate(names, start=1)]
+
+
+def _require_equal_namesakes(columns: list[Column]) -> None:
+    """A column that is there twice, as after a join, is one column."""
+    first: dict[str, int] = {}
+    for at, column in enumerate(columns):
+        other = columns[first.setdefault(column.name, at)]
+        if other is not column and not (
+            (other.type, other.keys) == (column.type, column.keys)
+            and np.array_equal(other.values, column.values, equal_nan=True)
+        ):
+            raise InputError(
+                f"Columns {first[column.name] + 1} and {at + 1} have the same name and different "
+                "values. Give each its own name or, if the file has no header, list the names in "
+                "spec.columns."
+            )
 
 
 def _declared_types(names: list[str], spec: TableSpec) -> dict[str, ColumnType]:
@@ -86,33 +120,34 @@ def _declared_types(names: list[str], spec: TableSpec) -> dict[str, ColumnType]:
     return declared
 
 
-def _start(
-    name: str, cells: pa.ChunkedArray, declared: ColumnType | None, spec: TableSpec, place: Place
-) -> Started:
-    may_be_numbers = declared in (None, "numeric") and not spec.missing
-    # Text keeps 0.1 in a 32-bit float as 0.1, and a 64-bit id exact.
-    is_exact = pa.types.is_float64(cells.type) or (
-        pa.types.is_integer(cells.type)
-        and all(abs(bound or 0) < 2**53 for bound in pc.min_max(cells).as_py().values())
-    )
-    if is_exact and may_be_numbers:
-        return Started(
-            numeric_column(name, cells, place), "." if pa.types.is_floating(cells.type) else None
-        )
-    if pa.types.is_floating(cells.type):
-        cells = pc.if_else(pc.is_nan(cells), None, cells)
+def _typed(
+    name: str, raw: pa.ChunkedArray, declared: ColumnType | None, spec: TableSpec, place: Place
+) -> Typed:
+    if declared in (None, "numeric") and _is_exact(raw, spec):
+        return Typed(numeric_column(name, raw, place))
+    if pa.types.is_floating(raw.type):
+        raw = pc.if_else(pc.is_nan(raw), None, raw)
     try:
-        if may_be_numbers and pa.types.is_string(cells.type):
-            mark = Cells.of(name, cells[:GLIMPSE], []).proven_mark
-            if (numbers := plain_numbers(cells, has_point=mark == ".")) is not None:
-                return Started(Column(name, "numeric", numbers), mark)
-        written = Cells.of(name, cells, spec.missing, place)
+        cells = Cells.of(name, raw, place)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise InputError(
-            f"Column {quoted(name)} holds {cells.type}, not single numbers or words. Remove it."
+            f"Column {quoted(name)} holds {raw.type}, not single numbers or words. Remove it."
         ) from error
+    if spec.missing:
+        cells = Sentinels.of(spec.missing, spec.decimal, spec.day_first).blank_spellings(cells)
     if declared in (None, "date"):
-        dates, day_first = date_column(written, spec.day_first, bool(declared))
+        dates, day_first = date_column(cells, spec.day_first, bool(declared), spec.latest_year)
         if dates:
-            return Started(dates, day_first=day_first)
-    return Started(written, written.proven_mark if declared in (None, "numeric") else None)
+            return Typed(dates, day_first=day_first)
+    column = typed_column(cells, declared, spec.decimal)
+    return Typed(column, cells.proven_mark if column.is_numeric else None)
+
+
+def _is_exact(raw: pa.ChunkedArray, spec: TableSpec) -> bool:
+    """Other numbers go through text, which keeps a 32-bit 0.1 as 0.1 and a 64-bit id exact."""
+    if pa.types.is_integer(raw.type):
+        return all(abs(bound or 0) < 2**53 for bound in pc.min_max(raw).as_py().values())
+    # Infinity can be listed as missing only by its spelling.
+    return bool(pa.types.is_float64(raw.type)) and not (
+        spec.missing and pc.any(pc.is_inf(raw)).as_py()
+    )

@@ -7,6 +7,9 @@ from datetime import UTC, datetime, timedelta
 Value = bool | int | float | str
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECONDS_PER_DAY = 86_400_000
+# Workbooks and JSON mix numbers and text in one column. Their readers put this noncharacter
+# before a fraction that is stored as a number, so that its point is never taken for thousands.
+TYPED = "\ufdd0"
 WHOLE_WITH_ZEROS = re.compile(r"(-?\d+)\.0+")
 
 

@@ -7,16 +7,16 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
+
+from unskew_engine.tables import storage
 
 # Text that a spreadsheet would run. A sign followed by digits and punctuation alone cannot.
 FORMULA = r"^([=@\t\r]|[+-].*[^\d\s.,+-])"
 
 
 def csv_chunks(stored: Path | BinaryIO) -> Iterator[bytes]:
-    with pq.ParquetFile(stored) as file:
-        for index, batch in enumerate(file.iter_batches()):
-            yield csv_text(batch, with_header=index == 0)
+    for index, batch in enumerate(storage.batches(stored)):
+        yield csv_text(batch, with_header=index == 0)
 
 
 def csv_text(rows: pa.RecordBatch, with_header: bool = True) -> bytes:
@@ -29,7 +29,7 @@ def csv_text(rows: pa.RecordBatch, with_header: bool = True) -> bytes:
 
 def _as_text(cells: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(cells.type):
-        return _as_text(cells.dictionary).take(cells.indices)
+        return _as_text(cells.dictionary_decode())
     if pa.types.is_string(cells.type):
         return pc.replace_substring_regex(cells, f"(?s){FORMULA}", r"'\1", max_replacements=1)
     return cells
