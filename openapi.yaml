@@ -110,7 +110,8 @@ paths:
                 file:
                   type: string
                   format: binary
-                  description: CSV, TSV, xlsx, Parquet or JSON Lines, plain or gzipped.
+                  description: CSV or other delimited text, a workbook, JSON, Parquet, Feather or Stata,
+                    plain or packed.
                 spec:
                   type: string
                   description: 'How to read it, as JSON, such as `{"types": {"zip": "categorical"}}`.'
@@ -293,6 +294,15 @@ paths:
         schema:
           type: string
           title: Id
+      - name: copies
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Delete its repaired copies too.
+          default: false
+          title: Copies
+        description: Delete its repaired copies too.
       responses:
         '204':
           description: Successful Response
@@ -338,6 +348,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '200':
+          description: Repaired copies of it stay.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/KeptCopies'
         '409':
           description: Conflict
           content:
@@ -945,6 +961,7 @@ paths:
       tags:
       - jobs
       summary: List Jobs
+      description: Large parts of a result are left out, and named in `omitted`. One job's answer is whole.
       operationId: list_jobs
       security:
       - HTTPBearer: []
@@ -3554,11 +3571,33 @@ components:
           - xlsx
           - parquet
           - jsonl
+          - json
+          - feather
+          - stata
           title: Format
         gzip:
           type: boolean
           title: Gzip
           default: false
+        packing:
+          items:
+            type: string
+            enum:
+            - gzip
+            - bz2
+            - xz
+            - zstd
+            - zip
+            - tar
+          type: array
+          title: Packing
+          description: From the outside in. Absent for a plain file, and where `gzip` says it all.
+          default: []
+        member:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Member
         sheet:
           anyOf:
           - type: string
@@ -3579,6 +3618,17 @@ components:
           - type: integer
           - type: 'null'
           title: Skip Rows
+        header_rows:
+          type: integer
+          title: Header Rows
+          description: Absent if the header is one row.
+          default: 1
+        footer_rows:
+          type: integer
+          title: Footer Rows
+          description: Rows of notes or totals below the table, which were dropped. Absent if there were
+            none.
+          default: 0
         decimal:
           anyOf:
           - type: string
@@ -4247,6 +4297,16 @@ components:
           - $ref: '#/components/schemas/TableProfile'
           - type: 'null'
           title: Result
+        omitted:
+          items:
+            type: string
+          type: array
+          title: Omitted
+          description: 'In a list: the parts of `result` that are too large to show, such as `groups`.
+            They are
+
+            emptied or cut short there, and whole in `GET /v1/jobs/{id}`.'
+          default: []
         created_at:
           type: string
           format: date-time
@@ -4348,6 +4408,22 @@ components:
           warnings: []
         started_at: '2027-01-04T09:30:00Z'
         state: succeeded
+    KeptCopies:
+      properties:
+        detail:
+          type: string
+          title: Detail
+        kept_dataset_ids:
+          items:
+            type: string
+          type: array
+          title: Kept Dataset Ids
+      type: object
+      required:
+      - detail
+      - kept_dataset_ids
+      title: KeptCopies
+      description: The answer to a deletion that leaves repaired copies of the dataset's rows.
     LabelRate:
       properties:
         group:
@@ -5542,6 +5618,11 @@ components:
           type: number
           title: Mean Difference
           description: In predicted probability.
+        checked_rows:
+          type: integer
+          title: Checked Rows
+          description: On how many rows the upload gave the live model's own predictions. 0 if it is unchecked.
+          default: 0
       type: object
       required:
       - match
@@ -5651,11 +5732,13 @@ components:
             type: string
           type: array
           title: New Causes
+          default: []
         gone_causes:
           items:
             type: string
           type: array
           title: Gone Causes
+          default: []
       type: object
       required:
       - job_id
@@ -5663,9 +5746,6 @@ components:
       - due_at
       - created_at
       - error
-      - causes
-      - new_causes
-      - gone_causes
       title: Run
       description: One job of a schedule, with the figures that show a trend.
     Schedule:
@@ -6183,6 +6263,9 @@ components:
             - xlsx
             - parquet
             - jsonl
+            - json
+            - feather
+            - stata
           - type: 'null'
           title: Format
         encoding:
@@ -6199,6 +6282,14 @@ components:
             pattern: ^[^\x00]*$
           - type: 'null'
           title: Sheet
+        member:
+          anyOf:
+          - type: string
+            maxLength: 1000
+            pattern: ^[^\x00]*$
+          - type: 'null'
+          title: Member
+          description: The file to read, in an archive that holds several.
         separator:
           anyOf:
           - type: string
@@ -6219,6 +6310,14 @@ components:
           - type: 'null'
           title: Day First
           description: Whether 01/02/2027 is the first of February.
+        latest_year:
+          anyOf:
+          - type: integer
+            maximum: 9999.0
+            minimum: 100.0
+          - type: 'null'
+          title: Latest Year
+          description: The latest year that two digits can mean. With 2030, `30` is 2030 and `31` is 1931.
         skip_rows:
           anyOf:
           - type: integer
@@ -6227,6 +6326,22 @@ components:
           - type: 'null'
           title: Skip Rows
           description: Lines above the header.
+        header_rows:
+          anyOf:
+          - type: integer
+            maximum: 10.0
+            minimum: 1.0
+          - type: 'null'
+          title: Header Rows
+          description: Rows in the header. The first gives the names, and the rest are dropped.
+        footer_rows:
+          anyOf:
+          - type: integer
+            maximum: 1000.0
+            minimum: 0.0
+          - type: 'null'
+          title: Footer Rows
+          description: Rows of notes or totals below the table, which are dropped. Empty rows do not count.
         columns:
           anyOf:
           - items:

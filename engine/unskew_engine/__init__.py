@@ -5,4 +5,4 @@ and the client can use them.
 """
 
 # Raise this when a fit's saved state changes in layout or meaning. Older caches are then ignored.
-STATE_FORMAT = 2
+STATE_FORMAT = 3

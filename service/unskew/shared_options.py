@@ -14,9 +14,7 @@ Command = Callable[..., None]
 def gap_options(
     train: Annotated[
         Path,
-        Argument(
-            exists=True, dir_okay=False, help="Training data: CSV, xlsx, Parquet or JSON Lines."
-        ),
+        Argument(exists=True, dir_okay=False, help="Training data, such as CSV, xlsx or Parquet."),
     ],
     label: Annotated[str, Option(help="The column that the model predicts.")],
     favorable: Annotated[list[str], Option(help="The good outcome. Repeat for several values.")],

@@ -6,6 +6,7 @@ from unskew_engine.errors import InputError, quoted, suggestion
 from unskew_engine.evaluation import EvaluationSet, labelled_rows
 from unskew_engine.repair.plans import check_repair_options
 from unskew_engine.tables.column_types import with_missing
+from unskew_engine.tables.storage import loaded_bytes
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.values import key_of
 from unskew_engine.training import TrainingSet
@@ -22,7 +23,7 @@ from unskew_store.records import Dataset, Model, now
 from unskew_store.store import Store
 
 # Of a larger table only the column names are checked here, so that the answer stays quick.
-MOST_CELLS_CHECKED = 10_000_000
+MOST_CELLS_CHECKED, MAX_BYTES_CHECKED = 10_000_000, 200_000_000
 
 
 def check_device(store: Store, device: Device) -> None:
@@ -94,5 +95,6 @@ def _load_if_small(store: Store, dataset: Dataset, like: Dataset | None = None) 
     profile = dataset.profile
     if profile and profile["rows"] * len(profile["columns"]) <= MOST_CELLS_CHECKED:
         with store.blobs.reading("tables", dataset.id) as path:
-            return with_missing(Table.load(path), like.spec.get("missing", []) if like else [])
+            if loaded_bytes(path) <= MAX_BYTES_CHECKED:
+                return with_missing(Table.load(path), like.spec.get("missing", []) if like else [])
     return None
