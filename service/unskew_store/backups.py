@@ -169,6 +169,8 @@ def _verified_files(folder: Path) -> list[str]:
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
         raise BackupError(f"{folder} is not a folder that `unskew backup` made.") from error
     for name, sha256 in hashes.items():
+        if name != SQLITE_FILE and Path(name).parent not in [Path("blobs", k) for k in BLOB_KEYS]:
+            raise BackupError(f"The backup is damaged, or from a newer Unskew: it lists {name}.")
         if not (folder / name).is_file() or sha256_of(folder / name) != sha256:
             raise BackupError(f"The backup is damaged: {name} is missing or has changed.")
     return list(hashes)
