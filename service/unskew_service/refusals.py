@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Any, NamedTuple, cast
 
 from fastapi import Depends, Request
@@ -21,7 +22,7 @@ from unskew_store.records import Dataset, Model, Versioned
 from unskew_store.versions import record_refusal
 
 FORM_FIELD = r'; name="{}"\r\n(?:[^\r\n]+\r\n)*\r\n(.*?)\r\n--'
-FILE_STEM = re.compile(r'; name="file"; filename="([^"]*?)(\.\w+)?(\.gz)?"')
+FILE_NAME = re.compile(r'; name="file"; filename="([^"]*)"')
 
 
 class _Form(NamedTuple):
@@ -40,8 +41,9 @@ def _form_of(request: Request) -> _Form:
         return cast(_Form, form)
     text = (request.state.body_start + request.state.body_end).decode(errors="replace")
     name, spec = (re.search(FORM_FIELD.format(each), text, re.DOTALL) for each in ("name", "spec"))
-    stem = FILE_STEM.search(text)
-    return _Form(name[1] if name else None, spec[1] if spec else "", stem[1] if stem else "")
+    file = FILE_NAME.search(text)
+    stem = PurePath(uploads.PACKING_SUFFIX.sub("", file[1])).stem if file else ""
+    return _Form(name[1] if name else None, spec[1] if spec else "", stem)
 
 
 async def _dataset_name(caller: Access, request: Request) -> str:

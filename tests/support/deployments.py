@@ -4,10 +4,11 @@ import os
 import secrets
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 
 from tests.support.servers import eventually, free_port, process
 from unskew import Client
@@ -21,6 +22,15 @@ UNSKEW = str(Path(sys.executable).with_name("unskew"))
 def clean_environment(**settings):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("UNSKEW_")}
     return inherited | {f"UNSKEW_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def engines_of(parent):
+    """The processes in which a worker or a local service runs jobs."""
+    engines = []
+    for child in psutil.Process(parent.pid).children():
+        with suppress(psutil.NoSuchProcess):
+            engines += [child] if "unskew_worker.child" in child.cmdline() else []
+    return engines
 
 
 class Project(httpx.Client):

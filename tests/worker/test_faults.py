@@ -9,14 +9,14 @@ import psutil
 import pytest
 
 from benchmarks import faults
-from tests.support.deployments import Deployment
+from tests.support.deployments import Deployment, engines_of
 from tests.support.generated import people
 from tests.support.requests import TEST, finished, problem, register, slow_job, state_of
 from tests.support.servers import eventually, postgres_database, redis_server
 
 
 def engine_of(parent):
-    return eventually(psutil.Process(parent.pid).children)[0]
+    return eventually(lambda: engines_of(parent))[0]
 
 
 def test_a_short_run_with_every_kind_of_fault():

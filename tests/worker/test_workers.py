@@ -4,10 +4,9 @@ import os
 import signal
 import subprocess
 
-import psutil
 import pytest
 
-from tests.support.deployments import Deployment
+from tests.support.deployments import Deployment, engines_of
 from tests.support.requests import TEST, endless_job, finished, register, slow_job, state_of
 from tests.support.servers import eventually, postgres_database, redis_server
 from unskew_worker.engine_process import count_cores
@@ -85,7 +84,7 @@ def test_a_short_job_gets_past_a_long_one_on_a_local_service(tmp_path):
         short = api.client.submit("audit", None, TEST, sensitive="group", decision_column="y")
         assert api.client.job(short, wait=60).state == "succeeded"
         assert state_of(api, long) == "running"
-        engines = psutil.Process(deployment.api_process.pid).children()
+        engines = engines_of(deployment.api_process)
         deployment.api_process.terminate()
         deployment.api_process.wait(30)
         assert [engine.is_running() for engine in engines] == [False, False]
