@@ -1,9 +1,9 @@
 # Its scikit-learn reads the models of every supported Python. That of Python 3.11 does not.
-FROM python:3.14-slim
+FROM python:3.15-slim
 
 # By default torch comes with CUDA. Set this to PyTorch's CPU index for a far smaller image.
 ARG TORCH_INDEX
-RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url $TORCH_INDEX} "torch>=2.13,<2.14"
+RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url $TORCH_INDEX} "torch>=2.15,<2.17"
 
 # LightGBM's wheel needs the system's OpenMP.
 RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 \

@@ -152,7 +152,7 @@ def run(jobs, faults, seed=0):
 
         ended = eventually(all_ended, 300)
         assert sorted(job.id for job in ended) == sorted(ids), "a job was lost or repeated"
-        for job in ended:
+        for job in (client.job(each.id) for each in ended):
             assert (
                 findings(job) == expected[job.kind] if job.result else job.error.code == "crashed"
             )

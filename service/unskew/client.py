@@ -190,9 +190,15 @@ class Client(DatasetClient):
     def webhooks(self) -> Iterator[Webhook]:
         return (Webhook(**item) for item in self._pages("webhooks"))
 
-    def delete(self, resource: Resource) -> None:
+    def delete(self, resource: Resource, *, copies: bool = False) -> None:
+        """With `copies`, a dataset's repaired copies go too. Otherwise a warning names them."""
         kind = Webhook if isinstance(resource, Webhook) else type(resource)
-        self._send("DELETE", _path(f"{kind.__name__.lower()}s", resource))
+        path, params = (
+            _path(f"{kind.__name__.lower()}s", resource),
+            {"copies": True} if copies else {},
+        )
+        if (answer := self._send("DELETE", path, params=params)).content:
+            warnings.warn(answer.json()["detail"], stacklevel=2)
 
     def is_ready(self) -> bool:
         try:

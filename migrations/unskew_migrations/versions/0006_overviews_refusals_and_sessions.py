@@ -19,6 +19,13 @@ DATASETS = sa.table(
     *(sa.column(name) for name in ("id", "job_id", "derived_from")),
     sa.column("spec", JSON),
 )
+MODELS = sa.table(
+    "models",
+    sa.column("id"),
+    sa.column("sha256"),
+    sa.column("recipe", JSON),
+    sa.column("fit", JSON),
+)
 
 
 def upgrade() -> None:
@@ -38,6 +45,17 @@ def upgrade() -> None:
     )
     _fill_small_columns(op.get_bind())
     _inherit_missing_words(op.get_bind())
+    _keep_features(op.get_bind())
+
+
+def _keep_features(connection: sa.Connection) -> None:
+    """The default features leave out more ids now, and a fitted model must stay the same model."""
+    for model in connection.execute(sa.select(MODELS).where(MODELS.c.sha256.is_(None))).all():
+        if model.fit and not model.recipe.get("features"):
+            recipe = model.recipe | {"features": model.fit["features"]}
+            connection.execute(
+                sa.update(MODELS).where(MODELS.c.id == model.id).values(recipe=recipe)
+            )
 
 
 def _fill_small_columns(connection: sa.Connection) -> None:
