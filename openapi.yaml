@@ -975,9 +975,9 @@ paths:
             - read
             - fit
             - explain
+            - repair
             - suspects
             - audit
-            - repair
             type: string
           - type: 'null'
           title: Kind
@@ -4256,9 +4256,9 @@ components:
           - read
           - fit
           - explain
+          - repair
           - suspects
           - audit
-          - repair
           title: Kind
         state:
           type: string
@@ -5644,7 +5644,7 @@ components:
             $ref: '#/components/schemas/Candidate'
           type: array
           title: Candidates
-          description: All that were retrained, best first, if a stand-in proposed them.
+          description: All that were retrained, best first, if a surrogate proposed them.
       type: object
       required:
       - budget

@@ -5,13 +5,11 @@ import time
 import numpy as np
 import torch
 
-from unskew_engine.models.families import make_model
+from tests.support.in_process import ask, fit
+from unskew_engine.influence.estimator import Estimator
 from unskew_engine.tables.predicates import covers
-from unskew_engine.tables.reading import read_table
-from unskew_engine.training import TrainingSet
-from unskew_schemas.models import Recipe
+from unskew_schemas.edits import Edit
 from unskew_schemas.patterns import Predicate
-from unskew_schemas.tables import TableSpec
 
 BATCH = 16
 
@@ -19,11 +17,15 @@ BATCH = 16
 def estimator_times(data, kind, patterns, estimators):
     """Milliseconds per pattern on one core, for each estimator and then for a retrain."""
     torch.set_num_threads(1)
-    train, test = (read_table(data.path(part), TableSpec()) for part in ("train", "test"))
-    training = TrainingSet.of(train, Recipe(**data.recipe(kind=kind)))
-    view = make_model(training, torch.device("cpu")).view(test)
-    masks = np.stack([covers([Predicate(**p) for p in each], train) for each in patterns[:BATCH]])
-    removed = torch.tensor(training.remaining_weights(~masks), dtype=torch.float32)
+    train, test = data.frames()
+    analysis = ask(fit(train, **data.recipe(kind=kind)), test, **data.options(holdout=0))
+    training = analysis.model.training
+    patterns = [[Predicate(**p) for p in each] for each in patterns[:BATCH]]
+    masks = np.stack([covers(each, training.table) for each in patterns])
+    removed = (
+        torch.tensor(training.distinct.merged(masks * training.weights)).T.float().contiguous()
+    )
+    estimator = Estimator.on_all_rows(analysis.model, analysis.overall)
 
     def fastest(work, *arguments):
         starts_and_ends = [
@@ -32,6 +34,6 @@ def estimator_times(data, kind, patterns, estimators):
         return min(end - start for start, _, end in starts_and_ends) * 1000 / BATCH
 
     return [
-        *(fastest(view.estimate, removed, name) for name in estimators),
-        fastest(view.retrain, masks),
+        *(fastest(estimator.scores_without, removed, name) for name in estimators),
+        fastest(analysis.retrainer.run, [Edit.removing(each) for each in patterns]),
     ]

@@ -10,12 +10,10 @@ import pyarrow as pa
 import torch
 
 from benchmarks import generated
-from unskew_engine.evaluation import EvaluationSet
-from unskew_engine.explain import explain
-from unskew_engine.fairness.question import Question
+from unskew_engine.jobs import Inputs, run_job
 from unskew_engine.models.families import make_model
-from unskew_engine.tables.typing import typed_table
-from unskew_engine.training import TrainingSet
+from unskew_engine.tables.reading.typing import typed_table
+from unskew_engine.tables.training import TrainingSet
 from unskew_schemas.explain import ExplainOptions, WhatIf
 from unskew_schemas.models import Recipe
 from unskew_schemas.tables import TableSpec
@@ -29,7 +27,7 @@ def run(tables, kind, device, **options):
     training = TrainingSet.of(tables[0], Recipe(**generated.RECIPE, kind=kind))
     asked = ExplainOptions(privileged=generated.PRIVILEGED, **options)
     model = make_model(training, torch.device(device))
-    result = explain(Question(model, EvaluationSet.of(tables[1], training, asked), asked), asked)
+    result = run_job("explain", asked, Inputs(tables[1]), model).result
     return time.perf_counter() - start, result
 
 

@@ -18,12 +18,12 @@ def seconds(work):
 
 def main():
     torch.set_num_threads(1)
-    pairs = fit(ADULT.frames()[0], **ADULT.recipe()).objective.design.pair_products
+    pairs = fit(ADULT.frames()[0], **ADULT.recipe()).predictor.design.pair_products
     curvatures, square = torch.rand(pairs.columns, BATCH), torch.rand(1024, 1024)
     flops = 2 * pairs.entries.nnz * BATCH / seconds(lambda: pairs @ curvatures) / 1e9
     most_flops = 2 * 1024**3 / seconds(lambda: square @ square) / 1e9
 
-    design = fit(generated.mixed(1_000_000).frames()[0]).objective.design
+    design = fit(generated.mixed(1_000_000).frames()[0]).predictor.design
     weights, stream = torch.rand(design.columns, 1).double(), torch.rand(100_000_000)
     size = design.entries.data.nbytes + design.entries.indices.nbytes
     speed = size / seconds(lambda: design @ weights) / 1e9

@@ -10,16 +10,20 @@ from pydantic import (
     model_validator,
 )
 
+from unskew_schemas import examples
 from unskew_schemas.base import (
+    Device,
     EntityColumn,
     Interval,
     Notice,
     Options,
+    Reference,
     Result,
     Scalar,
     Seed,
     Text,
 )
+from unskew_schemas.examples import shown_as
 from unskew_schemas.explain import (
     CauseChanges,
     ExplainResult,
@@ -126,6 +130,11 @@ class AuditOptions(Options):
     weight_column: Text | None = None
     """With `decision_column`. A model's audit uses the model's."""
 
+    def named_columns(self) -> dict[str, list[str]]:
+        """For each option, the columns of the evaluation data that it names."""
+        named = {"sensitive": [each.column for each in self.sensitive]}
+        return named | {"entity_column": [self.entity_column] if self.entity_column else []}
+
 
 Verdict = Literal["pass", "fail", "insufficient_evidence"]
 
@@ -200,3 +209,24 @@ class AuditResult(Result):
     reproduction: Reproduction | None = None
     warnings: list[Notice]
     provenance: dict[str, Any] = {}
+
+
+class AuditRequest(AuditOptions):
+    model_config = shown_as(examples.AUDIT_REQUEST)
+
+    kind: Literal["audit"]
+    eval_dataset_id: Reference
+    model_id: Reference | None = None
+    device: Device = "auto"
+
+    @model_validator(mode="after")
+    def _one_source_of_decisions(self) -> Self:
+        if (self.model_id is None) == (not self.decision_column):
+            raise ValueError("give either model_id or decision_column")
+        if self.model_id and (
+            self.favorable or self.label or self.favorable_label or self.weight_column
+        ):
+            raise ValueError(
+                "The label, favorable and weight_column are the model's. Leave them out"
+            )
+        return self

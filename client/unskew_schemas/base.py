@@ -1,13 +1,14 @@
 """What every request and result is made of."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 Device = Literal["auto", "cpu", "cuda"]
-LONGEST_TEXT = 1000
+MAX_TEXT = 1000
 # Postgres cannot store a NUL character in text.
-Text = Annotated[str, Field(max_length=LONGEST_TEXT, pattern=r"^[^\x00]*$")]
+Text = Annotated[str, Field(max_length=MAX_TEXT, pattern=r"^[^\x00]*$")]
 Scalar = bool | int | float | Text
 EntityColumn = Annotated[
     Text | Literal[False] | None,
@@ -33,3 +34,18 @@ class Result(BaseModel):
 class Notice(Result):
     code: str
     message: str
+
+
+def notices_of(messages: Mapping[str, object]) -> list[Notice]:
+    """One for each code that has a message. Any other value stands for no message."""
+    return [Notice(code=k, message=v) for k, v in messages.items() if v and isinstance(v, str)]
+
+
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^@/\x00-\x1f]+$")]
+Reference = Annotated[Text, Field(description="An id, `name@latest` or `name@3`.")]
+
+
+class JobInputs(Options):
+    model_id: Reference
+    eval_dataset_id: Reference
+    device: Device = "auto"

@@ -4,7 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from unskew_schemas.base import Options, Result, Text
+from unskew_schemas import examples
+from unskew_schemas.base import JobInputs, Options, Result, Text
+from unskew_schemas.examples import shown_as
 from unskew_schemas.gaps import Effect, GapOptions, GapResult
 from unskew_schemas.patterns import Change, Described, Predicates
 
@@ -106,7 +108,7 @@ class Retrains(Result):
     """For candidates. Shortening the wording of the chosen ones can take some more."""
     used: int
     candidates: list[Candidate]
-    """All that were retrained, best first, if a stand-in proposed them."""
+    """All that were retrained, best first, if a surrogate proposed them."""
 
 
 class CauseChanges(Result):
@@ -127,3 +129,9 @@ class ExplainResult(GapResult):
     retrains: Retrains | None = None
     """Null if nothing was searched."""
     since_last_run: CauseChanges | None = None
+
+
+class ExplainRequest(ExplainOptions, JobInputs):
+    model_config = shown_as(examples.EXPLAIN_REQUEST)
+
+    kind: Literal["explain"]

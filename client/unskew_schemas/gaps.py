@@ -31,6 +31,12 @@ class GapOptions(Options):
     entity_column: EntityColumn = None
     seed: Seed = 0
 
+    def named_columns(self) -> dict[str, list[str]]:
+        """For each option, the columns of the evaluation data that it names."""
+        groups = {"privileged": self.privileged, "protected": self.protected or []}
+        named = {field: [each.column for each in group] for field, group in groups.items()}
+        return named | {"entity_column": [self.entity_column] if self.entity_column else []}
+
 
 class Rates(Result):
     """With 95% intervals. A rate with no rows to rest on is null."""

@@ -104,7 +104,7 @@ class ImportRecipe(Target):
     def _is_storable(cls, params: Any) -> Any:
         return _storable(params)
 
-    def of_stand_in(self, **changes: Any) -> Recipe:
+    def of_surrogate(self, **changes: Any) -> Recipe:
         return Recipe(**self.model_dump(include=set(Target.model_fields)) | changes)
 
 

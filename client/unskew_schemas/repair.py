@@ -1,10 +1,14 @@
 """The options, the plan and the result of `repair`."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from unskew_schemas.base import Interval, Options, Result, Text
+from unskew_schemas import examples
+from unskew_schemas.base import Interval, JobInputs, Name, Options, Result, Text
+from unskew_schemas.edits import Edit, RowEdit
+from unskew_schemas.examples import shown_as
 from unskew_schemas.gaps import GapOptions, GapResult, Measured, Metric
 from unskew_schemas.patterns import Change, Predicates
 from unskew_schemas.tables import TableSpec
@@ -48,6 +52,19 @@ class Step(Options):
             if self.factor is None
             else f"weight the rows {where} by {self.factor:g}"
         )
+
+
+def edit_of(steps: Sequence[Step]) -> Edit:
+    return Edit(
+        steps=tuple(
+            RowEdit(
+                pattern=tuple(step.pattern),
+                factor=step.factor or float(bool(step.changes)),
+                changes=tuple(step.changes),
+            )
+            for step in steps
+        )
+    )
 
 
 class Plan(Result):
@@ -96,3 +113,11 @@ class RepairResult(GapResult):
     """Of the repaired dataset. Fit with it as `sample_weight`."""
     repaired_dataset_id: str | None = None
     """Null if the plan has no steps."""
+
+
+class RepairRequest(RepairOptions, JobInputs):
+    model_config = shown_as(examples.EXPLAIN_REQUEST | {"kind": "repair", "target_gap": 0.05})
+
+    kind: Literal["repair"]
+    name: Name | None = None
+    """Of the repaired dataset. By default the training data's name and `-repaired`."""

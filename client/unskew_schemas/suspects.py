@@ -4,6 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from unskew_schemas import examples
+from unskew_schemas.base import JobInputs
+from unskew_schemas.examples import shown_as
 from unskew_schemas.gaps import Effect, GapOptions, GapResult
 from unskew_schemas.patterns import Predicate
 
@@ -36,3 +39,9 @@ class Cluster(Effect):
 class SuspectsResult(GapResult):
     clusters: list[Cluster]
     """Worst first."""
+
+
+class SuspectsRequest(SuspectsOptions, JobInputs):
+    model_config = shown_as(examples.EXPLAIN_REQUEST | {"kind": "suspects"})
+
+    kind: Literal["suspects"]

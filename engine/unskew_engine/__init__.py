@@ -1,7 +1,6 @@
-"""The numerics of Unskew. Start reading at `explain.py`.
+"""The numerics of Unskew. Start reading at `jobs/explain/run.py`.
 
-`tables`, `training` and `evaluation` do not import torch, so the API process
-and the client can use them.
+`tables` and each job's `check` do not import torch, so the API process can use them.
 """
 
 # Raise this when a fit's saved state changes in layout or meaning. Older caches are then ignored.

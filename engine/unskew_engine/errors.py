@@ -1,11 +1,13 @@
 """The engine's one error, and helpers to word it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
-MOST_LISTED = 8
-MOST_COMPARED = 20_000
+# A sentence lists this many short values, or names that many longer things, and counts the rest.
+MAX_LISTED, MAX_NAMED = 8, 5
+MAX_COMPARED = 20_000
 
 
 class InputError(Exception):
@@ -34,14 +36,20 @@ def quoted(value: object) -> str:
 
 def listing(values: Iterable[object]) -> str:
     names = list(values)
-    shown = ", ".join(quoted(name) for name in names[:MOST_LISTED])
+    shown = ", ".join(quoted(name) for name in names[:MAX_LISTED])
     shown = shown or "other values"
-    return shown if len(names) <= MOST_LISTED else f"{shown} and {len(names) - MOST_LISTED} more"
+    return shown if len(names) <= MAX_LISTED else f"{shown} and {len(names) - MAX_LISTED} more"
 
 
 def suggestion(wanted: object, known: list[str]) -> str:
     """A sentence with the near matches, or with what there is when nothing is near."""
-    by_case = {name.lower(): name for name in known[:MOST_COMPARED]}
+    by_case = {name.lower(): name for name in known[:MAX_COMPARED]}
     if near := get_close_matches(str(wanted).lower()[:200], by_case, n=3):
         return f"Did you mean {listing(by_case[name] for name in near)}?"
     return f"Choose from {listing(known)}." if known else "Check its spelling."
+
+
+def first_line(error: Exception) -> str:
+    """Up to any quoted part, which may be a row's value."""
+    line = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:300]
+    return re.split(r"""\s\(?['"[]""", line)[0].rstrip(".:")

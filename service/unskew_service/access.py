@@ -16,7 +16,7 @@ from unskew_service.problems import documented
 from unskew_store.keys import find_key
 from unskew_store.store import Store
 
-MOST_JSON_BYTES = 1024**2
+MAX_JSON_BYTES = 1024**2
 # This much of each end of a body is kept, so that a refused upload's name can still be found.
 EDGE_BYTES = 8192
 
@@ -57,7 +57,7 @@ class _GuardedRoute(APIRoute):
             store: Store = request.app.state.store
             bearer = await _bearer(request)
             await run_in_threadpool(_admit, request, store, bearer.credentials if bearer else None)
-            limit = store.settings.max_upload_bytes if takes_file else MOST_JSON_BYTES
+            limit = store.settings.max_upload_bytes if takes_file else MAX_JSON_BYTES
             return await handle(limited(request, limit))
 
         return guarded

@@ -10,6 +10,7 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 
+from unskew_schemas.resources import Problem
 from unskew_service import datasets, health, job_rows, jobs, metrics, models, schedules, webhooks
 from unskew_service.access import BLOBS_IN_TURN
 from unskew_service.background import background_work
@@ -17,7 +18,6 @@ from unskew_service.observing import Observed
 from unskew_service.pages import dashboard
 from unskew_service.problems import answer_errors_with_problems
 from unskew_service.refusals import RECORDERS
-from unskew_service.schemas import Problem
 from unskew_service.throttle import Throttle
 from unskew_service.waiting import Waiters
 from unskew_store.store import Store

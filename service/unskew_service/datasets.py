@@ -9,8 +9,10 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from unskew_engine.tables.writing import csv_chunks
+from unskew_schemas import resources
+from unskew_schemas.base import Name
 from unskew_schemas.tables import TableSpec
-from unskew_service import lookup, schemas, uploads
+from unskew_service import lookup, uploads
 from unskew_service.access import BLOBS_IN_TURN, Access, Caller, guarded_router
 from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.problems import documented
@@ -30,8 +32,8 @@ router = guarded_router("datasets")
 @router.post(
     "",
     status_code=201,
-    response_model=schemas.Dataset,
-    responses={202: {"model": schemas.Dataset, "description": "A job is reading the file."}}
+    response_model=resources.Dataset,
+    responses={202: {"model": resources.Dataset, "description": "A job is reading the file."}}
     | documented(400, 413, 507),
     openapi_extra=uploads.described(
         file=FORMATS,
@@ -62,7 +64,7 @@ def create_dataset(
         path, dataset.profile = table, profile.model_dump()
         dataset.table_sha256 = sha256_of(table)
 
-    def create(session: Session) -> schemas.Dataset:
+    def create(session: Session) -> resources.Dataset:
         dataset.state = "pending" if is_large else "ready"
         if is_large:
             request = {"dataset_id": dataset.id, "spec": dataset.spec}
@@ -77,16 +79,16 @@ def create_dataset(
 @router.get("")
 def list_datasets(
     caller: Caller,
-    name: schemas.Name | None = None,
+    name: Name | None = None,
     sha256: Annotated[str | None, Query(pattern=r"^[0-9a-f]{64}$")] = None,
     cursor: lookup.Cursor = None,
     limit: lookup.Limit = 100,
-) -> schemas.Page[schemas.Dataset]:
+) -> resources.Page[resources.Dataset]:
     return lookup.newest_first(caller, Dataset, _show, cursor, limit, name=name, sha256=sha256)
 
 
 @router.get("/{id}")
-def get_dataset(caller: Caller, id: str) -> schemas.Dataset:
+def get_dataset(caller: Caller, id: str) -> resources.Dataset:
     return _show(lookup.get(caller, Dataset, id))
 
 
@@ -121,7 +123,7 @@ def _chunks(file: BinaryIO, format: str) -> Iterator[bytes]:
 @router.delete(
     "/{id}",
     status_code=204,
-    responses={200: {"model": schemas.KeptCopies, "description": "Repaired copies of it stay."}}
+    responses={200: {"model": resources.KeptCopies, "description": "Repaired copies of it stay."}}
     | documented(409),
     dependencies=BLOBS_IN_TURN,
 )
@@ -141,7 +143,7 @@ def delete_dataset(
     if copies or not derived:
         return Response(status_code=204)
     names = ", ".join(f"{each.name}@{each.version}" for each in derived)
-    kept = schemas.KeptCopies(
+    kept = resources.KeptCopies(
         detail=f"The dataset is deleted, but repaired copies still hold its rows: {names}. "
         "Delete them too if the rows must go.",
         kept_dataset_ids=[each.id for each in derived],
@@ -169,5 +171,5 @@ def _delete(session: Session, dataset: Dataset, schedules: list[str]) -> list[st
     return [*notes, note(session, "tables", dataset.id), *cache.forget(session, dataset)]
 
 
-def _show(dataset: Dataset) -> schemas.Dataset:
-    return schemas.Dataset.model_validate(lookup.fields_of(dataset) | (dataset.profile or {}))
+def _show(dataset: Dataset) -> resources.Dataset:
+    return resources.Dataset.model_validate(lookup.fields_of(dataset) | (dataset.profile or {}))

@@ -7,8 +7,8 @@ from fastapi.concurrency import run_in_threadpool
 from redis import RedisError
 from sqlalchemy import select
 
+from unskew_schemas.resources import Health
 from unskew_service.problems import documented
-from unskew_service.schemas import Health
 from unskew_store.store import Store
 
 ANSWER_SECONDS = 4

@@ -13,12 +13,13 @@ from unskew_engine.errors import listing
 from unskew_engine.tables import storage
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Column, Table
+from unskew_schemas import resources
 from unskew_schemas.audit import AuditResult
 from unskew_schemas.explain import Explanation
 from unskew_schemas.gaps import GapResult
 from unskew_schemas.repair import Plan, RepairResult
 from unskew_schemas.suspects import Cluster
-from unskew_service import lookup, schemas
+from unskew_service import lookup
 from unskew_service.access import Access, Caller, guarded_router
 from unskew_service.jobs import show_job
 from unskew_service.problems import documented
@@ -36,23 +37,23 @@ router = guarded_router("jobs")
 @router.get("/{id}/influence", responses=documented(409))
 def list_influence(
     caller: Caller, id: str, cursor: RowCursor = "0", limit: RowLimit = 1000
-) -> schemas.Page[schemas.RowInfluence]:
+) -> resources.Page[resources.RowInfluence]:
     """Each training row's first-order influence on the gap, in the order of the rows."""
     job, _ = _job_with_gap(caller, id)
     with caller.store.blobs.reading("influence", job.id) as path:
         influence = np.load(path, mmap_mode="r")
     start, end = int(cursor), int(cursor) + limit
     items = [
-        schemas.RowInfluence(row=row, influence=value)
+        resources.RowInfluence(row=row, influence=value)
         for row, value in enumerate(influence[start:end].tolist(), start)
     ]
-    return schemas.Page(items=items, next_cursor=str(end) if end < len(influence) else None)
+    return resources.Page(items=items, next_cursor=str(end) if end < len(influence) else None)
 
 
 @router.get("/{id}/explanations/{explanation_id}/rows", responses=documented(409, 410))
 def list_explanation_rows(
     caller: Caller, id: str, explanation_id: str, cursor: RowCursor = "0", limit: PageOfRows = 1000
-) -> schemas.Page[schemas.TrainingRow]:
+) -> resources.Page[resources.TrainingRow]:
     """The training rows of an explanation, or of a cluster of a `suspects` job."""
     job, result = _job_with_gap(caller, id)
     listed: list[Explanation | Cluster] = [
@@ -64,7 +65,7 @@ def list_explanation_rows(
         raise HTTPException(404, f"The job has no such explanation. Its ids are: {ids}.")
     dataset_id = (job.result or {})["provenance"]["train_dataset"]["id"]
     start, size = int(cursor), 0
-    items: list[schemas.TrainingRow] = []
+    items: list[resources.TrainingRow] = []
     try:
         with caller.store.blobs.reading("tables", dataset_id) as path:
             for positions, rows in _members(path, found, start):
@@ -72,15 +73,15 @@ def list_explanation_rows(
                 fitting = max(int(np.searchsorted(sizes, MAX_PAGE_BYTES)), int(not items))
                 count = min(limit - len(items), fitting)
                 cells = zip(positions.tolist(), rows[:count].to_pylist(), strict=False)
-                items += [schemas.TrainingRow(row=row, values=values) for row, values in cells]
+                items += [resources.TrainingRow(row=row, values=values) for row, values in cells]
                 if count < len(rows):
-                    return schemas.Page(items=items, next_cursor=str(start + len(items)))
+                    return resources.Page(items=items, next_cursor=str(start + len(items)))
                 size = int(sizes[-1])
     except FileNotFoundError as error:
         raise HTTPException(
             410, "The training dataset was deleted, and its rows with it."
         ) from error
-    return schemas.Page(items=items, next_cursor=None)
+    return resources.Page(items=items, next_cursor=None)
 
 
 def _members(

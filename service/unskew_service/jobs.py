@@ -11,7 +11,9 @@ from fastapi import Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from unskew_service import lookup, schemas
+from unskew_schemas import resources
+from unskew_schemas.kinds import JobRequest
+from unskew_service import lookup
 from unskew_service.access import BLOBS_IN_TURN, IN_TURN, Access, Caller, guarded_router
 from unskew_service.idempotency import Creation, IdempotencyKey
 from unskew_service.pages.reports import Format, report
@@ -32,12 +34,12 @@ router = guarded_router("jobs")
 @router.post(
     "",
     status_code=202,
-    response_model=schemas.Job,
+    response_model=resources.Job,
     responses=documented(400, 413),
     dependencies=IN_TURN,
 )
 def create_job(
-    caller: Caller, request: schemas.JobRequest, idempotency_key: IdempotencyKey = None
+    caller: Caller, request: JobRequest, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Submit a job. It waits for its inputs to be ready, and fails if they do."""
     creation = Creation(caller, idempotency_key, "jobs", request.model_dump(mode="json"))
@@ -51,11 +53,11 @@ def create_job(
 @router.get("")
 def list_jobs(
     caller: Caller,
-    kind: schemas.JobKind | None = None,
+    kind: resources.KindName | None = None,
     state: JobState | None = None,
     cursor: lookup.Cursor = None,
     limit: lookup.Limit = 100,
-) -> schemas.Page[schemas.Job]:
+) -> resources.Page[resources.Job]:
     """Large parts of a result are left out, and named in `omitted`. One job's answer is whole."""
     return lookup.newest_first(
         caller, Job, _show_overview, cursor, limit, [Job.result], kind=kind, state=state
@@ -68,7 +70,7 @@ async def get_job(
     request: Request,
     id: str,
     wait: Annotated[float, Query(ge=0, description="Seconds to wait for the job to end.")] = 0,
-) -> schemas.Job:
+) -> resources.Job:
     """Answers as soon as the job ends or the wait does. A wait lasts 300 seconds at most."""
     deadline = time.monotonic() + min(wait, MAX_WAIT_SECONDS)
     async for job in _follow(caller, request, id, POLL_SECONDS, deadline):
@@ -112,7 +114,7 @@ def get_report(caller: Caller, id: str, format: Format = "html") -> Response:
 
 
 @router.post("/{id}/cancel")
-def cancel_job(caller: Caller, id: str) -> schemas.Job:
+def cancel_job(caller: Caller, id: str) -> resources.Job:
     """Stop a job. One that has already ended stays as it is."""
     jobs.cancel(caller.store, lookup.get(caller, Job, id).id)
     return show_job(lookup.get(caller, Job, id))
@@ -144,17 +146,17 @@ async def _follow(
                 await asyncio.wait_for(changed.wait(), min(remaining, pause))
 
 
-def show_job(job: Job) -> schemas.Job:
+def show_job(job: Job) -> resources.Job:
     return _show(lookup.fields_of(job))
 
 
-def _show_overview(job: Job) -> schemas.Job:
+def _show_overview(job: Job) -> resources.Job:
     return _show(lookup.fields_of(job) | (job.overview or {}))
 
 
-def _show(fields: Document) -> schemas.Job:
+def _show(fields: Document) -> resources.Job:
     stored = fields.get("result")
     result = None if stored is None else results.parse(fields["kind"], stored)
     if stored is not None and result is None:
         fields |= {"state": "failed", "error": results.UNREADABLE}
-    return schemas.Job.model_validate(fields | {"result": result})
+    return resources.Job.model_validate(fields | {"result": result})

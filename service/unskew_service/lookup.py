@@ -9,8 +9,8 @@ from sqlalchemy import delete, inspect, select
 from sqlalchemy.orm import QueryableAttribute, Session, defer
 
 from unskew_engine.errors import InputError, quoted
+from unskew_schemas.resources import Page
 from unskew_service.access import Access
-from unskew_service.schemas import Page
 from unskew_store import jobs
 from unskew_store.records import Owned, Record, Versioned
 

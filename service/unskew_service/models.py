@@ -5,7 +5,9 @@ from functools import partial
 from fastapi import Response
 from sqlalchemy.orm import Session
 
-from unskew_service import lookup, schemas, uploads
+from unskew_schemas import resources
+from unskew_schemas.base import Name
+from unskew_service import lookup, uploads
 from unskew_service.access import IN_TURN, Caller, guarded_router
 from unskew_service.checks import check_device, check_recipe
 from unskew_service.idempotency import Creation, IdempotencyKey
@@ -22,12 +24,12 @@ router = guarded_router("models")
 @router.post(
     "",
     status_code=202,
-    response_model=schemas.Model,
+    response_model=resources.Model,
     responses=documented(400, 413),
     dependencies=IN_TURN,
 )
 def create_model(
-    caller: Caller, request: schemas.ModelRequest, idempotency_key: IdempotencyKey = None
+    caller: Caller, request: resources.ModelRequest, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Start a job that fits the model and precomputes its gradients and Hessian."""
     creation = Creation(caller, idempotency_key, "models", request.model_dump(mode="json"))
@@ -44,7 +46,7 @@ def create_model(
 @router.post(
     "/import",
     status_code=202,
-    response_model=schemas.Model,
+    response_model=resources.Model,
     responses=documented(400, 413, 507),
     openapi_extra=uploads.described(
         file="skops, native XGBoost or LightGBM, safetensors, or a zipped MLflow folder with one.",
@@ -57,7 +59,7 @@ def import_model(
     caller: Caller, upload: uploads.Upload, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Start a job that opens your own model, retrains its recipe and compares the two."""
-    request = upload.spec(schemas.ImportRequest)
+    request = upload.spec(resources.ImportRequest)
     name = upload.fields.name or request.name
     asked = [request.model_dump(mode="json"), name, upload.sha256]
     creation = Creation(caller, idempotency_key, "models", asked)
@@ -65,7 +67,7 @@ def import_model(
         return answer
     train = lookup.get_input(caller, Dataset, request.train_dataset_id, "train_dataset_id")
     check_device(caller.store, request.device)
-    check_recipe(caller.store, train, request.of_stand_in())
+    check_recipe(caller.store, train, request.of_surrogate())
     model = _new(train, name or f"{train.name[:90]}-{upload.stem or 'imported'}", request)
     model.sha256 = upload.sha256
     return creation.commit(
@@ -76,15 +78,15 @@ def import_model(
 @router.get("")
 def list_models(
     caller: Caller,
-    name: schemas.Name | None = None,
+    name: Name | None = None,
     cursor: lookup.Cursor = None,
     limit: lookup.Limit = 100,
-) -> schemas.Page[schemas.Model]:
+) -> resources.Page[resources.Model]:
     return lookup.newest_first(caller, Model, _show, cursor, limit, name=name)
 
 
 @router.get("/{id}")
-def get_model(caller: Caller, id: str) -> schemas.Model:
+def get_model(caller: Caller, id: str) -> resources.Model:
     return _show(lookup.get(caller, Model, id))
 
 
@@ -99,8 +101,10 @@ def delete_model(caller: Caller, id: str) -> None:
     erase_unowned(caller.store, notes)
 
 
-def _new(train: Dataset, name: str, request: schemas.ModelRequest | schemas.ImportRequest) -> Model:
-    recipe = request.model_dump(mode="json", exclude=set(schemas.ModelOrigin.model_fields))
+def _new(
+    train: Dataset, name: str, request: resources.ModelRequest | resources.ImportRequest
+) -> Model:
+    recipe = request.model_dump(mode="json", exclude=set(resources.ModelOrigin.model_fields))
     # Left to be a feature, a repair's weights would give the label away.
     if "weight_column" not in request.model_fields_set:
         recipe["weight_column"] = (train.profile or {}).get("weight_column")
@@ -114,12 +118,14 @@ def _new(train: Dataset, name: str, request: schemas.ModelRequest | schemas.Impo
     )
 
 
-def _add(model: Model, train: Dataset, device: str, session: Session) -> schemas.Model:
+def _add(model: Model, train: Dataset, device: str, session: Session) -> resources.Model:
     fit = {"model_id": model.id, "device": device}
     model.job_id = jobs.add(session, train.project, "fit", fit, [train]).id
     add_version(session, model)
     return _show(model)
 
 
-def _show(model: Model) -> schemas.Model:
-    return schemas.Model.model_validate(lookup.fields_of(model) | model.recipe | (model.fit or {}))
+def _show(model: Model) -> resources.Model:
+    return resources.Model.model_validate(
+        lookup.fields_of(model) | model.recipe | (model.fit or {})
+    )

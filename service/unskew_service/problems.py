@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from unskew_engine.errors import InputError
-from unskew_service.schemas import FieldError, JobKind, Problem
+from unskew_schemas.resources import FieldError, KindName, Problem
 from unskew_store.jobs import QueueFull
 
 MEDIA_TYPE = "application/problem+json"
@@ -73,7 +73,7 @@ def field_error(error: Mapping[str, Any]) -> FieldError:
     # The first step says where in the request. Steps with brackets name a type of a union.
     steps = [str(step) for step in error["loc"][1:] if "[" not in str(step)]
     place = int(steps[:1] == ["job"])
-    if steps[place:] and steps[place] in get_args(JobKind):
+    if steps[place:] and steps[place] in get_args(KindName):
         del steps[place]
     if error["type"].startswith("union_tag"):
         steps.append("kind")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from queue import LifoQueue
 
-from unskew_engine.tables.capped import CappedReader
+from unskew_engine.tables.reading.capped import CappedReader
 from unskew_schemas.tables import TableProfile, TableSpec
 
 FORMATS = (

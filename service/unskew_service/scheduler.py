@@ -8,7 +8,7 @@ from sqlalchemy import exists, select, update
 from sqlalchemy.orm import Session
 
 from unskew_engine.errors import InputError
-from unskew_service import schemas
+from unskew_schemas.kinds import JobRequest
 from unskew_service.access import Access
 from unskew_service.cron import next_due
 from unskew_service.submission import Submission
@@ -18,7 +18,7 @@ from unskew_store.dispatch import announce_ready
 from unskew_store.records import Document, Job, Schedule
 from unskew_store.store import Store
 
-JOB_REQUEST: TypeAdapter[schemas.JobRequest] = TypeAdapter(schemas.JobRequest)
+JOB_REQUEST: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
 
 
 def fire_due_schedules(store: Store) -> None:

@@ -5,7 +5,8 @@ from sqlalchemy import delete, update
 from sqlalchemy.orm import Session
 
 from unskew_engine.errors import InputError
-from unskew_service import lookup, schemas
+from unskew_schemas import resources
+from unskew_service import lookup
 from unskew_service.access import IN_TURN, Access, Caller, guarded_router
 from unskew_service.cron import first_due, next_due
 from unskew_service.idempotency import Creation, IdempotencyKey
@@ -22,12 +23,12 @@ router = guarded_router("schedules")
 @router.post(
     "",
     status_code=201,
-    response_model=schemas.Schedule,
+    response_model=resources.Schedule,
     responses=documented(400, 413),
     dependencies=IN_TURN,
 )
 def create_schedule(
-    caller: Caller, request: schemas.ScheduleRequest, idempotency_key: IdempotencyKey = None
+    caller: Caller, request: resources.ScheduleRequest, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Names such as `loans@latest` are resolved anew for each run."""
     asked = request.model_dump(mode="json")
@@ -39,7 +40,7 @@ def create_schedule(
     except InputError as error:
         raise InputError(error.message, f"job.{error.field or 'kind'}") from error
 
-    def create(session: Session) -> schemas.Schedule:
+    def create(session: Session) -> resources.Schedule:
         due = first_due(request.cron, request.timezone, database_time(session))
         schedule = Schedule(id=new_id("sched"), project=caller.project, next_due_at=due, **asked)
         session.add(schedule)
@@ -52,19 +53,19 @@ def create_schedule(
 @router.get("")
 def list_schedules(
     caller: Caller, cursor: lookup.Cursor = None, limit: lookup.Limit = 100
-) -> schemas.Page[schemas.Schedule]:
+) -> resources.Page[resources.Schedule]:
     return lookup.newest_first(caller, Schedule, _show, cursor, limit)
 
 
 @router.get("/{id}")
-def get_schedule(caller: Caller, id: str) -> schemas.Schedule:
+def get_schedule(caller: Caller, id: str) -> resources.Schedule:
     return _show(lookup.get(caller, Schedule, id))
 
 
 @router.get("/{id}/runs")
 def list_runs(
     caller: Caller, id: str, cursor: lookup.Cursor = None, limit: lookup.Limit = 100
-) -> schemas.Page[schemas.Run]:
+) -> resources.Page[resources.Run]:
     """The schedule's history, newest first."""
     schedule = lookup.get(caller, Schedule, id)
     large = [Job.result, Job.overview]
@@ -73,7 +74,7 @@ def list_runs(
     )
 
 
-@router.post("/{id}/run", status_code=202, response_model=schemas.Job)
+@router.post("/{id}/run", status_code=202, response_model=resources.Job)
 def run_schedule(caller: Caller, id: str, idempotency_key: IdempotencyKey = None) -> Response:
     """Run it now, even if it is paused. Its due times stay as they are."""
     creation = Creation(caller, idempotency_key, "jobs", {"schedule_id": id})
@@ -84,12 +85,12 @@ def run_schedule(caller: Caller, id: str, idempotency_key: IdempotencyKey = None
 
 
 @router.post("/{id}/pause")
-def pause_schedule(caller: Caller, id: str) -> schemas.Schedule:
+def pause_schedule(caller: Caller, id: str) -> resources.Schedule:
     return _change(caller, lookup.get(caller, Schedule, id), state="paused")
 
 
 @router.post("/{id}/resume")
-def resume_schedule(caller: Caller, id: str) -> schemas.Schedule:
+def resume_schedule(caller: Caller, id: str) -> resources.Schedule:
     """Times that passed during the pause are not run."""
     schedule = lookup.get(caller, Schedule, id)
     if schedule.state == "active":
@@ -108,18 +109,18 @@ def delete_schedule(caller: Caller, id: str) -> None:
         session.execute(delete(Schedule).filter_by(id=schedule.id))
 
 
-def _change(caller: Access, schedule: Schedule, **values: object) -> schemas.Schedule:
+def _change(caller: Access, schedule: Schedule, **values: object) -> resources.Schedule:
     with caller.store.transaction() as session:
         unchanged = update(Schedule).filter_by(id=schedule.id, state=schedule.state)
         session.execute(unchanged.values(values))
     return get_schedule(caller, schedule.id)
 
 
-def _show(schedule: Schedule) -> schemas.Schedule:
+def _show(schedule: Schedule) -> resources.Schedule:
     paused = {"next_due_at": None} if schedule.state == "paused" else {}
-    return schemas.Schedule.model_validate(lookup.fields_of(schedule) | paused)
+    return resources.Schedule.model_validate(lookup.fields_of(schedule) | paused)
 
 
-def _show_run(job: Job) -> schemas.Run:
+def _show_run(job: Job) -> resources.Run:
     fields = lookup.fields_of(job) | (job.figures or {})
-    return schemas.Run.model_validate(fields | {"job_id": job.id})
+    return resources.Run.model_validate(fields | {"job_id": job.id})

@@ -6,10 +6,10 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from unskew_engine.errors import InputError
-from unskew_schemas.audit import AuditOptions
-from unskew_service import lookup, schemas
+from unskew_schemas.kinds import JobRequest
+from unskew_service import lookup
 from unskew_service.access import Access
-from unskew_service.checks import check_audit, check_device, check_question
+from unskew_service.checks import check_request
 from unskew_store import jobs
 from unskew_store.records import Dataset, Document, Job, Model
 from unskew_store.versions import doubt_about_latest
@@ -20,14 +20,14 @@ class Submission:
     """A request with its names resolved."""
 
     caller: Access
-    request: schemas.JobRequest
+    request: JobRequest
     evaluation: Dataset
     model: Model | None
     train: Dataset | None
     doubts: list[Document]
 
     @classmethod
-    def of(cls, caller: Access, request: schemas.JobRequest) -> "Submission":
+    def of(cls, caller: Access, request: JobRequest) -> "Submission":
         model = train = None
         if request.model_id is not None:
             model = lookup.get_input(caller, Model, request.model_id, "model_id")
@@ -50,13 +50,7 @@ class Submission:
         return [each for each in (self.model, self.train, self.evaluation) if each]
 
     def check(self) -> None:
-        store = self.caller.store
-        check_device(store, self.request.device)
-        if isinstance(self.request, AuditOptions):
-            check_audit(store, self.train, self.model, self.evaluation, self.request)
-        else:
-            assert self.train and self.model
-            check_question(store, self.train, self.model, self.evaluation, self.request)
+        check_request(self.caller.store, self.request, self.evaluation, self.model, self.train)
 
     def add(self, session: Session, **columns: Any) -> Job:
         ids = {"model_id": self.model and self.model.id, "eval_dataset_id": self.evaluation.id}

@@ -15,9 +15,8 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from unskew_engine.errors import InputError
-from unskew_schemas.base import Options
-from unskew_service.access import MOST_JSON_BYTES, Caller, taking_turns
-from unskew_service.schemas import Name
+from unskew_schemas.base import Name, Options
+from unskew_service.access import MAX_JSON_BYTES, Caller, taking_turns
 
 Spec = TypeVar("Spec", bound=BaseModel)
 BYTES_PER_WRITE = 1 << 20
@@ -138,9 +137,9 @@ class _Form:
             self._file.write(piece)
         elif (
             len(text := self._parts.setdefault(self._part, bytearray())) + len(piece)
-            > MOST_JSON_BYTES
+            > MAX_JSON_BYTES
         ):
-            raise HTTPException(413, f"A field is larger than {MOST_JSON_BYTES:,} bytes.")
+            raise HTTPException(413, f"A field is larger than {MAX_JSON_BYTES:,} bytes.")
         else:
             text.extend(piece)
 

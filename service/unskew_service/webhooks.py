@@ -11,7 +11,8 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from unskew_engine.errors import InputError
-from unskew_service import lookup, schemas
+from unskew_schemas import resources
+from unskew_service import lookup
 from unskew_service.access import Caller, guarded_router
 from unskew_service.addresses import allowed_addresses
 from unskew_service.idempotency import Creation, IdempotencyKey
@@ -21,9 +22,11 @@ from unskew_store.records import Delivery, Webhook, new_id
 router = guarded_router("webhooks")
 
 
-@router.post("", status_code=201, response_model=schemas.NewWebhook, responses=documented(400, 413))
+@router.post(
+    "", status_code=201, response_model=resources.NewWebhook, responses=documented(400, 413)
+)
 def create_webhook(
-    caller: Caller, request: schemas.WebhookRequest, idempotency_key: IdempotencyKey = None
+    caller: Caller, request: resources.WebhookRequest, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """The answer holds the signing secret, which no later one shows."""
     asked = request.model_dump(mode="json")
@@ -36,12 +39,12 @@ def create_webhook(
             allowed_addresses, _parse(request.url), caller.store.settings.webhook_networks
         )
 
-    def create(session: Session) -> schemas.NewWebhook:
+    def create(session: Session) -> resources.NewWebhook:
         secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
         webhook = Webhook(id=new_id("hook"), project=caller.project, secret=secret, **asked)
         session.add(webhook)
         session.flush()
-        return schemas.NewWebhook.model_validate(lookup.fields_of(webhook))
+        return resources.NewWebhook.model_validate(lookup.fields_of(webhook))
 
     return creation.commit(201, create)
 
@@ -49,19 +52,19 @@ def create_webhook(
 @router.get("")
 def list_webhooks(
     caller: Caller, cursor: lookup.Cursor = None, limit: lookup.Limit = 100
-) -> schemas.Page[schemas.Webhook]:
+) -> resources.Page[resources.Webhook]:
     return lookup.newest_first(caller, Webhook, _show, cursor, limit)
 
 
 @router.get("/{id}")
-def get_webhook(caller: Caller, id: str) -> schemas.Webhook:
+def get_webhook(caller: Caller, id: str) -> resources.Webhook:
     return _show(lookup.get(caller, Webhook, id))
 
 
 @router.get("/{id}/deliveries")
 def list_deliveries(
     caller: Caller, id: str, cursor: lookup.Cursor = None, limit: lookup.Limit = 100
-) -> schemas.Page[schemas.Delivery]:
+) -> resources.Page[resources.Delivery]:
     """Each message and every attempt to send it, newest first."""
     webhook = lookup.get(caller, Webhook, id)
     return lookup.newest_first(
@@ -85,11 +88,11 @@ def _parse(text: str) -> httpx.URL:
     raise InputError("Give a whole address, such as https://example.com/hook.", "url")
 
 
-def _show(webhook: Webhook) -> schemas.Webhook:
+def _show(webhook: Webhook) -> resources.Webhook:
     # A receiver's password is as secret as the signing key.
     url = str(httpx.URL(webhook.url).copy_with(userinfo=b""))
-    return schemas.Webhook.model_validate(lookup.fields_of(webhook) | {"url": url})
+    return resources.Webhook.model_validate(lookup.fields_of(webhook) | {"url": url})
 
 
-def _show_delivery(delivery: Delivery) -> schemas.Delivery:
-    return schemas.Delivery.model_validate(lookup.fields_of(delivery))
+def _show_delivery(delivery: Delivery) -> resources.Delivery:
+    return resources.Delivery.model_validate(lookup.fields_of(delivery))

@@ -5,22 +5,13 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json, to_json
 
-from unskew_schemas.audit import AuditResult
-from unskew_schemas.explain import ExplainResult
+from unskew_schemas.kinds import KINDS
 from unskew_schemas.models import FitResult
-from unskew_schemas.repair import RepairResult
-from unskew_schemas.suspects import SuspectsResult
 from unskew_schemas.tables import TableProfile
 from unskew_store.records import Document
 
-RESULT_TYPES: dict[str, type[BaseModel]] = {
-    "read": TableProfile,
-    "fit": FitResult,
-    "explain": ExplainResult,
-    "suspects": SuspectsResult,
-    "audit": AuditResult,
-    "repair": RepairResult,
-}
+RESULT_TYPES: dict[str, type[BaseModel]] = {"read": TableProfile, "fit": FitResult}
+RESULT_TYPES |= {name: kind.result for name, kind in KINDS.items()}
 # Enough for the findings of a job with default options, which a list then shows in full.
 MAX_PART_BYTES = 16_000
 UNREADABLE: Document = {

@@ -12,7 +12,7 @@ from tests.engine.test_file_layouts import cells, parquet, workbook
 from tests.support.in_process import read
 from unskew.frames import to_parquet
 from unskew_engine.errors import InputError
-from unskew_engine.tables.column_types import with_missing
+from unskew_engine.tables.reading.column_types import with_missing
 
 
 def column(values, **spec):

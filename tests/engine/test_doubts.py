@@ -9,8 +9,8 @@ import pytest
 from tests.support.audits import audit_log, audit_of, exactly
 from tests.support.generated import people
 from tests.support.in_process import fit, run_explain
-from unskew_engine.audit.doubts import DOUBTS
 from unskew_engine.errors import InputError
+from unskew_engine.jobs.audit.doubts import DOUBTS
 
 TRAIN, TEST = people(3000, 0, advantage=0), people(6000, 1, advantage=0)
 FAIR = exactly(a=(800, 200), b=(800, 200))

@@ -8,7 +8,7 @@ from tests.support import truth
 from tests.support.generated import people, visits
 from tests.support.in_process import ask, fit, run_explain
 from unskew.conditions import as_predicates
-from unskew_engine.models import linear
+from unskew_engine.influence import surrogates
 
 TRAIN, TEST = people(1500, 0, holes=0.08), people(1000, 1, holes=0.08)
 PRIVILEGED = (TEST["group"] == "a").to_numpy()
@@ -25,11 +25,11 @@ def responsibility(removed):
 
 
 @pytest.mark.parametrize(
-    ("search", "guide_rows"),
+    ("search", "sampled_rows"),
     [("auto", 30_000), ("auto", 300), ("lattice", 30_000), ("tree", 30_000)],
 )
-def test_the_top_k_obeys_every_rule_of_its_definition(search, guide_rows, monkeypatch):
-    monkeypatch.setattr(linear, "GUIDE_ROWS", guide_rows)
+def test_the_top_k_obeys_every_rule_of_its_definition(search, sampled_rows, monkeypatch):
+    monkeypatch.setattr(surrogates, "ESTIMATE_ROWS", sampled_rows)
     model = fit(TRAIN)
     limits = {"min_support": 0.04, "max_support": 0.2, "max_accuracy_drop": 0.005}
     result = run_explain(model, TEST, holdout=0, k=4, max_predicates=3, search=search, **limits)
@@ -126,7 +126,7 @@ def test_few_jobs_confirm_anything_when_groups_are_treated_alike(persons, rows_e
         train, test = (visits(persons, rows_each, [seed, part], advantage=0) for part in (0, 1))
         model = fit(train)
         # Nothing is confirmed without this, and asking for it is far quicker than a search.
-        if ask(model, test).gap_exceeds_noise:
+        if ask(model, test).holdout.gap_exceeds_noise:
             confirming += any(each.confirmed for each in run_explain(model, test).explanations)
     print(f"{confirming} of 200 jobs confirmed a pattern")
     assert confirming <= 16

@@ -6,6 +6,7 @@ from tests.support.generated import people
 from tests.support.in_process import ask, fit, run_explain
 from unskew.conditions import as_predicates
 from unskew_engine.errors import InputError
+from unskew_engine.jobs.summary import group_rates
 
 TRAIN, TEST = people(800, 0), people(600, 1)
 PRIVILEGED = (TEST["group"] == "a").to_numpy()
@@ -48,14 +49,14 @@ def test_the_gaps_interval_has_the_width_that_theory_gives(model):
     test = people(20_000, 2)
     decisions = truth.probabilities(TRAIN, test) > 0.5
     groups = [decisions[test["group"] == name] for name in "ab"]
-    low, high = ask(model, test).gap_interval
+    low, high = ask(model, test).holdout.gap_interval
     expected = 2 * 1.96 * np.sqrt(sum(group.var() / len(group) for group in groups))
     assert high - low == pytest.approx(expected, rel=0.1)
 
 
 def test_large_weights_give_no_false_certainty():
     model = fit(TRAIN.assign(w=1), weight_column="w")
-    light, heavy = (ask(model, TEST.assign(w=weight)).gap_interval for weight in (1, 5000))
+    light, heavy = (ask(model, TEST.assign(w=weight)).holdout.gap_interval for weight in (1, 5000))
     assert heavy == pytest.approx(light)
 
 
@@ -69,12 +70,12 @@ def test_the_holdout_is_stratified_and_follows_the_seed(model):
 
 def test_rows_of_unknown_group_are_counted_and_in_neither(model):
     test = TEST.assign(group=TEST["group"].mask(TEST.index < 300))
-    question = ask(model, test)
-    sizes = {group.name: group.rows for group in question.groups()}
+    analysis = ask(model, test)
+    sizes = {group.name: group.rows for group in group_rates(analysis)}
     assert sizes["unknown"] == 300
     assert sum(sizes.values()) == len(test)
     known = truth.probabilities(TRAIN, test)[300:]
-    assert question.gap == pytest.approx(truth.parity_gap(known, PRIVILEGED[300:]))
+    assert analysis.gap == pytest.approx(truth.parity_gap(known, PRIVILEGED[300:]))
 
 
 def test_spelling_order_and_extra_columns_do_not_matter(model):

@@ -32,7 +32,7 @@ from tests.support.in_process import decisions, imported, uploaded
 from unskew.exporting import bundle, export
 from unskew.own_predictions import awkward_rows, own_predictions
 from unskew_engine.errors import InputError
-from unskew_engine.imports import upload
+from unskew_engine.models.loading import upload
 
 TRAIN, TEST = people(600, 0), people(300, 1)
 X, Y = TRAIN.drop(columns="y"), TRAIN["y"]
@@ -40,7 +40,7 @@ NUMBERS = ["age", "income"]
 
 
 def probabilities(model, test):
-    return expit(model.view(uploaded(test)).scores[:, 0].numpy())
+    return expit(model.predictor.predict(uploaded(test)))
 
 
 def assert_own(original, train, test, match="exact", **recipe):
@@ -109,7 +109,7 @@ def test_a_value_that_the_dataset_declares_missing(column, blank, steps):
     train = with_gaps(TRAIN, column, blank, None)
     original, spec = fitted(reading(column, *steps), train), {"missing": [str(blank)]}
     model = imported(original, train, spec=spec, checked=True)
-    scores = model.view(uploaded(train, **spec)).scores[:, 0].numpy()
+    scores = model.predictor.predict(uploaded(train, **spec))
     assert expit(scores) == pytest.approx(original.predict_proba(train[X.columns])[:, 1])
 
 
@@ -280,7 +280,7 @@ def test_decisions_follow_predict_where_probabilities_contradict_it():
     for checked in (False, True):
         model = imported(original, train, checked=checked)
         assert np.array_equal(decisions(model, TEST), original.predict(TEST))
-        assert "predict_differs" in [notice.code for notice in model.notices()]
+        assert "predict_differs" in [notice.code for notice in model.notices]
     assert np.array_equal(decisions(imported(original, train, threshold=0.4), TEST), likelier > 0.4)
 
 
@@ -324,7 +324,7 @@ def test_a_network_that_is_described_wrongly_is_refused():
     params = {"epochs": 1, "activation": "leaky_relu"}
     assert "params.layers" in refusal(network, SCALED, checked=True, params=params, **recipe)
     unchecked = imported(network, SCALED, params=params, **recipe)
-    assert "assumed_settings" in [notice.code for notice in unchecked.notices()]
+    assert "assumed_settings" in [notice.code for notice in unchecked.notices]
 
     first, last = ({"type": "linear", "name": name} for name in ("fc1", "fc2"))
     params = {"epochs": 1, "layers": [first, {"type": "leaky_relu", "negative_slope": 0.2}, last]}
@@ -350,7 +350,7 @@ def test_the_checked_rows_include_the_awkward_ones():
 
 def test_a_poor_match_says_whether_the_copy_was_checked():
     original = fitted(pipeline(LogisticRegression()), people(600, 7, advantage=3))
-    unchecked, checked = (imported(original, TRAIN, checked=c).notices()[0] for c in (False, True))
+    unchecked, checked = (imported(original, TRAIN, checked=c).notices[0] for c in (False, True))
     assert "the gap may be wrong" in unchecked.message
     assert "gave your model's predictions" in checked.message
 

@@ -18,7 +18,8 @@ from tests.support.in_process import RECIPE, decisions, imported
 from unskew.exporting import bundle, export
 from unskew.own_predictions import own_predictions
 from unskew_engine.errors import InputError
-from unskew_engine.imports.releases import READABLE_RELEASES
+from unskew_engine.influence.surrogates import is_linear
+from unskew_engine.models.loading.releases import READABLE_RELEASES
 
 TRAIN, TEST = people(400, 0, holes=0.05), people(200, 1, holes=0.05)
 X, Y = TRAIN.drop(columns="y"), TRAIN["y"]
@@ -66,4 +67,4 @@ def test_the_strength_of_a_logistic_regression_under_either_name():
     strength = {"alpha": 4} if "alpha" in LogisticRegression().get_params() else {"C": 0.25}
     model = imported(pipeline(LogisticRegression(**strength)).fit(X, Y), TRAIN)
     assert model.training.recipe.params.C == 0.25
-    assert model.reproduction.match == "exact" and model.twin
+    assert model.reproduction.match == "exact" and is_linear(model)

@@ -32,6 +32,8 @@ from benchmarks.public_data import PLANTED_CAUSES
 from tests.support import truth
 from tests.support.generated import people
 from tests.support.in_process import decisions, fit, imported, run_explain
+from unskew_engine.influence.surrogates import is_linear
+from unskew_engine.models.loading import imported as importing
 
 TRAIN, TEST = people(1500, 0), people(1000, 1)
 X, Y = TRAIN.drop(columns="y"), TRAIN["y"]
@@ -218,33 +220,29 @@ def test_an_unseeded_model_is_a_close_match_and_is_restored_without_a_fit(monkey
     assert model.reproduction.match == "close"
     first = run_explain(model, TEST, patterns=[PATTERN])
     assert first.retraining_noise > 0
-    monkeypatch.setattr(type(model), "_fit", None)
+    monkeypatch.setattr(importing, "fit_baseline", None)
     assert run_explain(imported(original, TRAIN, model.state), TEST, patterns=[PATTERN]) == first
 
 
 def test_a_logistic_pipeline_finds_what_the_built_in_model_finds():
     model = imported(pipeline(LogisticRegression()).fit(X, Y), TRAIN)
-    assert model.twin
+    assert is_linear(model)
     ours, theirs = (run_explain(each, TEST) for each in (fit(TRAIN), model))
     assert theirs.explanations[0].pattern == ours.explanations[0].pattern
 
 
-def test_the_built_in_solver_stands_in_for_a_plain_logistic_pipeline(datasets):
+def test_a_logistic_pipelines_effects_come_from_its_own_recipe_on_a_long_table(datasets):
     data = datasets["real/adult"]
     train, test = data.frames()
     original = fitted_on("logistic regression", data, train)
     model = imported(original, train, label=data.label, favorable=[data.favorable])
-    assert model.learner.is_plain_logistic
     result = run_explain(model, test, **data.options(holdout=0))
     for each in result.explanations:
         retrained = fitted_on(
             "logistic regression", data, train[~truth.rows_of(each.pattern, train)]
         )
         after = truth.parity_gap(retrained.predict(test), test.eval(data.query).to_numpy())
-        assert each.responsibility == pytest.approx(1 - abs(after / result.gap), abs=0.02)
-
-    unscaled = preprocessed(LogisticRegression(), preprocessing.OneHotEncoder(), "passthrough")
-    assert not imported(unscaled.fit(X, Y), TRAIN).learner.is_plain_logistic
+        assert each.responsibility == pytest.approx(1 - abs(after / result.gap), abs=1e-9)
 
 
 @pytest.mark.parametrize("suffix", ["json", "ubj"])

@@ -12,7 +12,7 @@ from tests.support.generated import people, visits
 from tests.support.in_process import ask, fit, run_explain
 from unskew.conditions import as_predicates
 from unskew_engine.errors import InputError
-from unskew_engine.fairness import intervals
+from unskew_engine.metrics import intervals
 
 TRAIN, TEST = people(1500, 0), people(1000, 1)
 
@@ -48,7 +48,7 @@ def test_a_small_group_that_is_all_favoured_has_wide_intervals():
 def test_an_audit_and_an_explanation_give_one_gap_the_same_interval():
     model = fit(TRAIN)
     audited = audit_of(model, TEST).groups[1].gaps["statistical_parity"]
-    assert ask(model, TEST).gap_interval == pytest.approx(audited.interval)
+    assert ask(model, TEST).holdout.gap_interval == pytest.approx(audited.interval)
 
 
 @pytest.mark.parametrize(("persons", "rows_each"), [(400, 1), (80, 5), (40, 30)])

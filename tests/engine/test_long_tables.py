@@ -6,6 +6,7 @@ import torch
 from benchmarks import generated, gpu
 from tests.support import truth
 from tests.support.in_process import fit, run_explain, run_repair
+from unskew_engine.influence import surrogates
 from unskew_engine.models import linear
 from unskew_engine.models.families import make_model
 from unskew_engine.numerics import curvature, matrix
@@ -15,17 +16,17 @@ TRAIN, TEST = generated.Shape(15_000, 3, (3, 12)).frames()
 
 @pytest.fixture
 def as_if_long(monkeypatch):
-    monkeypatch.setattr(linear, "GUIDE_ROWS", 2000)
-    monkeypatch.setattr(linear, "TWIN_ROWS", 5000)
-    monkeypatch.setattr(curvature, "MOST_DIRECT_PAIRS", 0)
-    monkeypatch.setattr(curvature, "MOST_STORED_ROWS", 4000)
-    monkeypatch.setattr(matrix, "MOST_COPIED_ENTRIES", 1000)
+    monkeypatch.setattr(surrogates, "ESTIMATE_ROWS", 2000)
+    monkeypatch.setattr(surrogates, "RETRAIN_ROWS", 5000)
+    monkeypatch.setattr(curvature, "MAX_DIRECT_PAIRS", 0)
+    monkeypatch.setattr(curvature, "MAX_STORED_ROWS", 4000)
+    monkeypatch.setattr(matrix, "MAX_COPIED_ENTRIES", 1000)
     monkeypatch.setattr(matrix, "ROWS_PER_CHUNK", 4096)
 
 
 def test_a_search_on_a_sample_reports_true_effects_within_the_limits(as_if_long):
     model = fit(TRAIN)
-    assert model.twin
+    assert surrogates.for_retrains(model) is not model
     result = run_explain(model, TEST, holdout=0, k=3)
     privileged = (TEST["group"] == "a").to_numpy()
     for each in result.explanations:
@@ -42,20 +43,20 @@ def test_a_search_on_a_sample_reports_true_effects_within_the_limits(as_if_long)
 @pytest.mark.parametrize("kind", ["logistic", "mlp"])
 def test_a_second_question_repeats_no_fit_on_another_worker(kind, as_if_long, monkeypatch):
     model = fit(TRAIN, kind=kind, params={"steps": 20} if kind == "mlp" else {})
-    state = model.state
-    monkeypatch.setattr(linear.LinearModel, "_fit", None)
-    monkeypatch.setattr(linear.LinearModel, "_hessian", None)
-    restored = make_model(model.training, torch.device("cpu"), state)
     asked = {"k": 1, "max_retrains": 4}
-    assert run_explain(restored, TEST, **asked) == run_explain(model, TEST, **asked)
+    first, state = run_explain(model, TEST, **asked), model.state
+    monkeypatch.setattr(linear.LinearPredictor, "_fit", None)
+    monkeypatch.setattr(linear.LinearPredictor, "_hessian", None)
+    restored = make_model(model.training, torch.device("cpu"), state)
+    assert run_explain(restored, TEST, **asked) == first
 
 
 def test_the_dense_products_that_a_gpu_uses_give_true_effects(monkeypatch):
-    for sizes in (matrix.DENSE_SHARE, matrix.MOST_DENSE_CELLS):
+    for sizes in (matrix.DENSE_SHARE, matrix.MAX_DENSE_CELLS):
         monkeypatch.setitem(sizes, "cpu", sizes["cuda"])
     train, test = generated.Shape(3000, 2, (12, 15, 30)).frames()
     model = fit(train)
-    assert model.expansion.jacobian._is_dense
+    assert model.predictor.design._is_dense
     result = run_explain(model, test, holdout=0, k=2)
     assert len(result.explanations) == 2
     for each in result.explanations:

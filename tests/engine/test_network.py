@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 
 from tests.support import truth
 from tests.support.generated import people
-from tests.support.in_process import ask, fit, run_explain, table_of
+from tests.support.in_process import ask, fit, retrained, run_explain, table_of
 from unskew.conditions import as_predicates
 from unskew_engine.errors import InputError
 from unskew_engine.models.families import make_model
@@ -60,34 +61,34 @@ def test_it_learns_what_a_linear_model_cannot_as_well_as_scikit_learn():
 
 def test_training_follows_its_seed_and_survives_the_cache(network):
     test = table_of(TEST)
-    scores = network.view(test).scores
-    assert torch.equal(fit(TRAIN, kind="mlp").view(test).scores, scores)
-    assert torch.equal(
-        make_model(network.training, network.device, network.state).view(test).scores, scores
+    scores = network.predictor.predict(test)
+    assert np.array_equal(fit(TRAIN, kind="mlp").predictor.predict(test), scores)
+    assert np.array_equal(
+        make_model(network.training, network.device, network.state).predictor.predict(test), scores
     )
-    assert not torch.equal(fit(TRAIN, kind="mlp", params={"seed": 1}).view(test).scores, scores)
+    assert not np.array_equal(
+        fit(TRAIN, kind="mlp", params={"seed": 1}).predictor.predict(test), scores
+    )
 
 
 @pytest.mark.parametrize("params", [{}, {"weight_decay": 0.01}], ids=str)
 def test_a_retrain_matches_a_fit_in_which_those_rows_weigh_nothing(params):
     removed, test = (TRAIN["age"] > 55).to_numpy(), table_of(TEST)
-    view = fit(TRAIN, kind="mlp", params=params).view(test)
-    retrained = view.retrain(np.stack([removed, removed & False])).sigmoid()
-    assert retrained[:, 1].numpy() == pytest.approx(view.scores.sigmoid()[:, 0].numpy(), abs=1e-3)
+    model = fit(TRAIN, kind="mlp", params=params)
+    without, unchanged = expit(retrained(model, TEST, [removed, removed & False]))
+    assert unchanged == pytest.approx(expit(model.predictor.predict(test)), abs=1e-3)
     if not params:
-        refitted = fit(TRAIN.assign(w=~removed * 1), kind="mlp", weight_column="w").view(test)
-        assert retrained[:, 0].numpy() == pytest.approx(
-            refitted.scores.sigmoid()[:, 0].numpy(), abs=1e-3
-        )
+        refitted = fit(TRAIN.assign(w=~removed * 1), kind="mlp", weight_column="w")
+        assert without == pytest.approx(expit(refitted.predictor.predict(test)), abs=1e-3)
 
 
 def test_an_effect_counts_only_beyond_retraining_noise(network):
     result = run_explain(network, TEST, holdout=0, k=10)
     assert result.explanations
     assert all(each.responsibility > result.retraining_noise > 0 for each in result.explanations)
-    question = ask(network, TEST)
-    low, high = question.effect(question.view.scores).responsibility_interval
-    assert (high - low) / 2 == pytest.approx(question.retraining_noise, rel=0.2)
+    holdout = ask(network, TEST).holdout
+    low, high = holdout.effect(network.predictor.predict(table_of(TEST))).responsibility_interval
+    assert (high - low) / 2 == pytest.approx(holdout.retraining_noise, rel=0.2)
 
 
 def test_estimates_follow_retrains(network):
@@ -111,7 +112,7 @@ def test_a_small_network_can_steer_the_papers_search_itself(network):
 
 def test_100_000_parameters_work_and_far_more_are_refused():
     model = fit(TRAIN[:500], kind="mlp", params={"hidden": [320, 310], "steps": 60})
-    assert model.parameter_count > 100_000
+    assert model.parameters > 100_000
     given = [as_predicates("group=b and y=0 and age>40")]
     (found,) = run_explain(model, TEST, patterns=given).explanations
     assert found.confirmed

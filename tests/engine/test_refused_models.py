@@ -27,8 +27,8 @@ from xgboost import XGBClassifier, XGBRegressor
 from tests.support.generated import people
 from tests.support.in_process import imported
 from unskew_engine.errors import InputError
-from unskew_engine.imports import upload
-from unskew_engine.imports.structure import check_lightgbm_text
+from unskew_engine.models.loading import upload
+from unskew_engine.models.loading.structure import check_lightgbm_text
 
 TRAIN = people(400, 0)[["age", "income", "y"]]
 X, Y = TRAIN[["age", "income"]], TRAIN["y"]
@@ -80,7 +80,7 @@ def test_files_that_are_no_model():
 
 
 def test_a_small_file_that_unpacks_past_the_limit(monkeypatch):
-    monkeypatch.setattr(upload, "MOST_MODEL_BYTES", 100_000)
+    monkeypatch.setattr(upload, "MAX_MODEL_BYTES", 100_000)
     assert "limit" in refusal(zipped({"schema.json": " " * 200_000}))
 
 

@@ -15,10 +15,11 @@ from tests.support.in_process import fit, imported, run_repair, table_of
 from unskew import apply_plan
 from unskew.conditions import as_predicates
 from unskew_engine.errors import InputError
-from unskew_engine.repair.plans import plan_of, repaired_table
-from unskew_engine.training import TrainingSet
+from unskew_engine.jobs.repair.plans import plan_of, repaired_table
+from unskew_engine.tables.training import TrainingSet
 from unskew_schemas.models import Recipe
 from unskew_schemas.repair import Step
+from unskew_schemas.tables import TableSpec
 
 TRAIN, TEST = people(3000, 0, holes=0.02), people(3000, 1, holes=0.02)
 PRIVILEGED = (TEST["group"] == "a").to_numpy()
@@ -184,7 +185,7 @@ def test_the_client_applies_any_plan_as_the_job_does(steps):
     frame = TRAIN.head(200).assign(owner=lambda f: f["age"] % 2 == 0).astype({"age": int})
     frame.index = frame.index[::-1] // 2
     training = TrainingSet.of(table_of(frame), Recipe(label="y", favorable=[1]))
-    plan = plan_of(training, steps)
+    plan = plan_of(training, steps, TableSpec())
     ours = apply_plan(plan, frame)
     assert ours.dtypes[frame.columns].equals(frame.dtypes)
     theirs = repaired_table(training.table, plan).to_arrow().to_pandas()

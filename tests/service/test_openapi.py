@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from scripts.write_openapi import OPENAPI_FILE, current_openapi
-from unskew_service import schemas
+from unskew_schemas import kinds, resources
 
 WITH_EXAMPLES = [
     "Dataset",
@@ -30,4 +30,6 @@ def test_examples_fit_their_schemas(name):
     examples = current_openapi()["components"]["schemas"][name]["examples"]
     assert examples
     for example in examples:
-        getattr(schemas, name).model_validate(example, extra="forbid")
+        (getattr(resources, name, None) or getattr(kinds, name)).model_validate(
+            example, extra="forbid"
+        )

@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tests.support.in_process import table_of
-from unskew_engine.audit.audit import audit
-from unskew_engine.audit.decisions import logged_decisions, scope_of
-from unskew_engine.audit.of_model import audit_model
+from unskew_engine.jobs import Inputs, run_job
 from unskew_engine.tables.table import Column, Table
 from unskew_schemas.audit import AuditOptions
 
@@ -18,8 +16,9 @@ NOW = datetime(2027, 3, 10, 12, tzinfo=UTC)
 def audit_log(data, spec=None, uploaded=NOW, **options):
     table = data if isinstance(data, Table) else table_of(pd.DataFrame(data), **spec or {})
     options = AuditOptions(**{"decision_column": "d", "sensitive": ["g"]} | options)
-    scope = scope_of(table, options, NOW, uploaded)
-    return audit(table, scope, logged_decisions(table, scope.rows, options), options)
+    return run_job(
+        "audit", options, Inputs(table, submitted_at=NOW, uploaded_at=uploaded), None
+    ).result
 
 
 def sampled(random, rates, rows, **columns):
@@ -39,4 +38,4 @@ def audit_of(model, test, **options):
         table_of(test),
         AuditOptions(**{"sensitive": ["group"], "explain": False} | options),
     )
-    return audit_model(model, table, scope_of(table, options, NOW, NOW), options, None)
+    return run_job("audit", options, Inputs(table), model).result

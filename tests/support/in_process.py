@@ -3,23 +3,23 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 
 from unskew.conditions import as_predicates
 from unskew.exporting import bundle, export
 from unskew.frames import coded_categories, to_parquet
 from unskew.own_predictions import own_predictions
-from unskew_engine.evaluation import EvaluationSet
-from unskew_engine.explain import explain
-from unskew_engine.fairness.gauge import cutoff_of
-from unskew_engine.fairness.question import Question
-from unskew_engine.imports.imported import import_model
+from unskew_engine.jobs import Inputs, run_job
+from unskew_engine.metrics.evaluation import EvaluationSet
 from unskew_engine.models.families import make_model
-from unskew_engine.repair.repair import repair
-from unskew_engine.suspects import find_suspects
-from unskew_engine.tables.reading import read_table
+from unskew_engine.models.loading.imported import import_model
+from unskew_engine.retraining.batched import retrainer_for
+from unskew_engine.search.analysis import Analysis
+from unskew_engine.tables.reading.files import read_table
 from unskew_engine.tables.table import Table
-from unskew_engine.training import TrainingSet
+from unskew_engine.tables.training import TrainingSet
+from unskew_schemas.edits import Edit
 from unskew_schemas.explain import ExplainOptions
 from unskew_schemas.models import ImportRecipe, Recipe
 from unskew_schemas.repair import RepairOptions
@@ -66,27 +66,32 @@ def imported(model, train, state=None, *, spec=None, checked=False, **recipe):
 
 
 def decisions(model, test):
-    scores = model.view(uploaded(test)).scores[:, 0].numpy()
-    return scores > cutoff_of(model.training.recipe.threshold)
+    return model.predictor.predict(uploaded(test)) > model.training.cutoff
 
 
-def ask(model, test, kind=ExplainOptions, **options):
-    options = kind(**OPTIONS | options)
-    return Question(model, EvaluationSet.of(table_of(test), model.training, options), options)
+def retrained(model, test, removals):
+    """The scores of the test rows without each set of training rows."""
+    edits = [Edit.of(row_ids=np.flatnonzero(rows).tolist(), factor=0) for rows in removals]
+    return retrainer_for(model, table_of(test)).run(edits)
+
+
+def ask(model, test, **options):
+    options = ExplainOptions(**OPTIONS | options)
+    return Analysis(model, EvaluationSet.of(table_of(test), model.training, options), options)
 
 
 def run_explain(model, test, **options):
-    question = ask(model, test, **options)
-    return explain(question, question.options)
+    return run_job(
+        "explain", ExplainOptions(**OPTIONS | options), Inputs(table_of(test)), model
+    ).result
 
 
 def run_repair(model, test, **options):
     """The result and the repaired table, as a DataFrame."""
-    question = ask(model, test, RepairOptions, **options)
-    result, table = repair(question, question.options)
-    return result, table.to_arrow().to_pandas()
+    outputs = run_job("repair", RepairOptions(**OPTIONS | options), Inputs(table_of(test)), model)
+    return outputs.result, (outputs.table or model.training.table).to_arrow().to_pandas()
 
 
 def run_suspects(model, test, **options):
-    question = ask(model, test, SuspectsOptions, **options)
-    return find_suspects(question, question.options)
+    options = SuspectsOptions(**OPTIONS | options)
+    return run_job("suspects", options, Inputs(table_of(test)), model).result

@@ -1,1 +1,1 @@
-"""Model families. `base` has their interface, and `families` lists them."""
+"""Model families. `model` has their interfaces, and `families` lists them."""

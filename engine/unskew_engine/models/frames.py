@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unskew_engine.tables.numbers import MISSING_KEYS
+from unskew_engine.tables.reading.numbers import MISSING_KEYS
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import as_days, as_number, key_of
 

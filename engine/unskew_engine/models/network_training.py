@@ -1,10 +1,11 @@
 """Train several networks at once, each on its own weighting of the same rows.
 
-They share one seeded order of rows, so two of them differ by their data and not by luck.
+They share one seeded order of rows, so two of them differ by their data and not by chance.
 """
 
 from itertools import pairwise
 from math import cos, pi, sqrt
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -16,13 +17,13 @@ from unskew_engine.models.conventions import Convention
 from unskew_engine.models.encoding import Encoder
 from unskew_engine.models.layers import ACTIVATIONS, backward, forward
 from unskew_engine.tables.table import Table
-from unskew_engine.training import TrainingSet
+from unskew_engine.tables.training import TrainingSet
 
 BATCH_ROWS = 512
 DEFAULT_HIDDEN = 10
 DEFAULT_STEPS = 400
 MOMENTUM, SQUARE_MOMENTUM = 0.9, 0.999
-MOST_PARAMETERS = 2_000_000
+MAX_PARAMETERS = 2_000_000
 
 
 class Trainer:
@@ -40,21 +41,24 @@ class Trainer:
         widths = [self.encoder.size - 1, *hidden, 1]
         self.shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(widths)]
         self.parameter_count = sum(inputs * outputs for inputs, outputs in self.shapes)
-        if self.parameter_count > MOST_PARAMETERS:
+        if self.parameter_count > MAX_PARAMETERS:
             raise InputError(
                 f"The network would have {self.parameter_count:,} parameters, and the limit is "
-                f"{MOST_PARAMETERS:,}. Use smaller layers or fewer features.",
+                f"{MAX_PARAMETERS:,}. Use smaller layers or fewer features.",
                 "params.hidden",
             )
         self.steps = params.steps or max(DEFAULT_STEPS, training.table.rows // BATCH_ROWS + 1)
         self._learning_rate = 0.1 / sqrt(max(*hidden, DEFAULT_HIDDEN))
         self._device = device
         self._training = training
+        self._encoded = WeakKeyDictionary[Table, Tensor]()
         self.inputs = self.encode(rows.table)
 
     def encode(self, table: Table) -> Tensor:
-        features = self.encoder.recipe_features(table).astype(np.float32)
-        return torch.from_numpy(features.toarray()).to(self._device)
+        if table not in self._encoded:
+            features = self.encoder.recipe_features(table).astype(np.float32)
+            self._encoded[table] = torch.from_numpy(features.toarray()).to(self._device)
+        return self._encoded[table]
 
     def penalised(self) -> Tensor:
         """1 for each parameter that the convention penalises. `C` leaves the biases free."""
@@ -71,6 +75,7 @@ class Trainer:
     def train(self, row_weights: Floats, seeds: list[int]) -> Tensor:
         """Adam with a cosine schedule. `row_weights` is shaped [networks, rows].
 
+        `seeds` are added to the recipe's seed for the first weights.
         Each network's scaler is folded into its first layer, so that all take the same inputs.
         """
         convention, tensor = self.convention, self.inputs.new_tensor
@@ -85,7 +90,7 @@ class Trainer:
         decay = self.penalised() * tensor(strength)
         shift, stretch = self._scalers(row_weights)
 
-        parameters = tensor(np.stack([self._first_parameters(seed) for seed in seeds]))
+        parameters = tensor(np.stack([self._first_parameters(self.seed + seed) for seed in seeds]))
         layers = self.layers(parameters)
         velocity, square = torch.zeros_like(parameters), torch.zeros_like(parameters)
 

@@ -15,12 +15,12 @@ from torch import Tensor
 from unskew_engine.numerics.matrix import LinearMap, Matrix, Precisions
 
 # Past these sizes, forming and factorising each Hessian costs more than iterating.
-MOST_DIRECT_PARAMETERS = 256
-MOST_DIRECT_PAIRS = 4_000_000
+MAX_DIRECT_PARAMETERS = 256
+MAX_DIRECT_PAIRS = 4_000_000
 # The stored Hessian is dense over this many of the most used parameters.
-MOST_STORED_PARAMETERS = 512
-MOST_STORED_ROWS = 200_000
-ROWS_PER_CHUNK = 8192
+MAX_STORED_PARAMETERS = 512
+MAX_STORED_ROWS = 200_000
+ROWS_PER_DENSE_CHUNK = 8192
 TINY = 1e-30
 
 
@@ -33,14 +33,14 @@ class Solver(Protocol):
 
 
 def is_small(design: Matrix) -> bool:
-    return design.columns <= MOST_DIRECT_PARAMETERS and design.pair_count <= MOST_DIRECT_PAIRS
+    return design.columns <= MAX_DIRECT_PARAMETERS and design.pair_count <= MAX_DIRECT_PAIRS
 
 
 def stored_parameters(design: Matrix) -> Tensor:
-    if design.columns <= MOST_STORED_PARAMETERS:
+    if design.columns <= MAX_STORED_PARAMETERS:
         return torch.arange(design.columns, device=design.device)
     uses = np.bincount(design.entries.indices, minlength=design.columns)
-    most_used = np.argsort(-uses, kind="stable")[:MOST_STORED_PARAMETERS]
+    most_used = np.argsort(-uses, kind="stable")[:MAX_STORED_PARAMETERS]
     return torch.from_numpy(np.sort(most_used)).to(design.device)
 
 
@@ -48,16 +48,13 @@ def stored_hessian(
     design: Matrix, penalised: Matrix, curvatures: Tensor, penalties: Tensor
 ) -> Tensor:
     """One Hessian, over the `stored_parameters`."""
-    if is_small(design):
-        lower = DirectSolver(design, penalised).lower_triangles(curvatures, penalties)[0]
-        return lower + lower.tril(-1).T
     stored = stored_parameters(design).cpu().numpy()
     hessian = curvatures.new_zeros(len(stored), len(stored))
     # It only speeds an iteration up, so some of a long table's rows can stand for all.
-    parts = ((design, curvatures, design.rows // MOST_STORED_ROWS + 1), (penalised, penalties, 1))
+    parts = ((design, curvatures, design.rows // MAX_STORED_ROWS + 1), (penalised, penalties, 1))
     for matrix, weights, stride in parts:
-        for start in range(0, matrix.rows, ROWS_PER_CHUNK * stride):
-            rows = slice(start, start + ROWS_PER_CHUNK * stride, stride)
+        for start in range(0, matrix.rows, ROWS_PER_DENSE_CHUNK * stride):
+            rows = slice(start, start + ROWS_PER_DENSE_CHUNK * stride, stride)
             chunk = torch.from_numpy(matrix.entries[rows][:, stored].toarray()).to(design.device)
             hessian.addmm_(chunk.T, weights[rows] * chunk, alpha=stride)
     return hessian
@@ -71,12 +68,9 @@ class DirectSolver:
         self._design_pairs = design.pair_products
         self._penalty_pairs = penalised.pair_products
 
-    def lower_triangles(self, curvatures: Tensor, penalties: Tensor) -> Tensor:
-        flat = (self._design_pairs @ curvatures).add_(self._penalty_pairs @ penalties)
-        return flat.T.contiguous().view(-1, self._size, self._size)
-
     def inverse(self, curvatures: Tensor, penalties: Tensor) -> Operator:
-        factor = _cholesky(self.lower_triangles(curvatures, penalties))
+        flat = (self._design_pairs @ curvatures).add_(self._penalty_pairs @ penalties)
+        factor = _cholesky(flat.T.contiguous().view(-1, self._size, self._size))
 
         def solve(targets: Tensor) -> Tensor:
             halfway = torch.linalg.solve_triangular(factor, targets.T[:, :, None], upper=False)

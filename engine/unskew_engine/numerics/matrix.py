@@ -12,8 +12,8 @@ from torch import Tensor
 
 # Above this share of non-zeros, a dense product is the faster one.
 DENSE_SHARE = {"cpu": 0.5, "cuda": 0.05}
-MOST_DENSE_CELLS = {"cpu": 1 << 27, "cuda": 1 << 30}
-MOST_COPIED_ENTRIES = 8_000_000
+MAX_DENSE_CELLS = {"cpu": 1 << 27, "cuda": 1 << 30}
+MAX_COPIED_ENTRIES = 8_000_000
 ROWS_PER_CHUNK = 1 << 16
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
@@ -82,8 +82,8 @@ class Matrix:
         self.columns: int = entries.shape[1]
         cells = self.rows * self.columns
         is_filled = entries.nnz > DENSE_SHARE[device.type] * cells
-        self._is_dense = is_filled and cells <= MOST_DENSE_CELLS[device.type]
-        self._is_large = device.type == "cpu" and entries.nnz > MOST_COPIED_ENTRIES
+        self._is_dense = is_filled and cells <= MAX_DENSE_CELLS[device.type]
+        self._is_large = device.type == "cpu" and entries.nnz > MAX_COPIED_ENTRIES
         self._starts, self._indices, values = (
             torch.from_numpy(each).to(device)
             for each in (entries.indptr, entries.indices, entries.data)

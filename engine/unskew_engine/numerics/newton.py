@@ -9,7 +9,7 @@ from torch.nn.functional import softplus
 from unskew_engine.numerics.curvature import Operator, Solver
 from unskew_engine.numerics.matrix import Matrix, Precisions
 
-MOST_STEPS = 100
+MAX_NEWTON_STEPS = 100
 # Single precision is several times faster, and does the early steps. Gradients are double from
 # the moment a problem is nearly solved. Hessians follow only if it is slow to finish.
 SINGLE_GRADIENT_STEPS = 7
@@ -81,7 +81,7 @@ class Objective:
         unit = row_weights.mean(dim=0)
         precision = torch.float32
         inverse: Operator | None = None
-        for count in range(1, MOST_STEPS + 1):
+        for count in range(1, MAX_NEWTON_STEPS + 1):
             scores = self.design @ parameters.to(precision)
             slopes, curvatures = self.loss.derivatives(scores)
             gradient = self.penalised.transposed @ penalty.gradient(self.penalised @ parameters)

@@ -4,6 +4,7 @@ One piece per thread beats torch's threading inside each small operation, and it
 result independent of the number of cores.
 """
 
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -16,27 +17,29 @@ from unskew_engine.progress import Interrupted, allowance, interrupt
 
 Piece = TypeVar("Piece")
 Outcome = TypeVar("Outcome")
+THREAD_NAME = "unskew-engine"
 VECTOR_WIDTH = 8
 # With less work than this, threads spend longer passing Python's lock than they save.
-FEWEST_CELLS_TO_SHARE = 100_000
+MIN_CELLS_TO_SHARE = 100_000
 
 
 def in_parallel(work: Callable[[Piece], Outcome], pieces: Iterable[Piece]) -> list[Outcome]:
-    """Not to be nested: the inner call would wait for threads that the outer one holds."""
-
     def unless_interrupted(piece: Piece) -> Outcome:
         if interrupt.is_set():
             raise Interrupted
         return work(piece)
 
+    # A call from inside the pool would wait for the very threads that its caller holds.
+    if threading.current_thread().name.startswith(THREAD_NAME):
+        return list(map(unless_interrupted, pieces))
     if (threads := allowance.threads) and threads != torch.get_num_threads():
         torch.set_num_threads(threads)
     return list(_pool(torch.get_num_threads()).map(unless_interrupted, pieces))
 
 
-def batches(count: int, size: int, cells_each: int = FEWEST_CELLS_TO_SHARE) -> list[slice]:
+def batches(count: int, size: int, cells_each: int = MIN_CELLS_TO_SHARE) -> list[slice]:
     """At most `size` items each. If a second core would pay, they split evenly over two."""
-    shares = 2 if count * cells_each >= FEWEST_CELLS_TO_SHARE else 1
+    shares = 2 if count * cells_each >= MIN_CELLS_TO_SHARE else 1
     size = max(size - size % VECTOR_WIDTH if size > VECTOR_WIDTH else size, 1)
     rounds = max(ceil(count / (size * shares)), 1)
     size = max(ceil(count / (rounds * shares)), 1)
@@ -45,7 +48,7 @@ def batches(count: int, size: int, cells_each: int = FEWEST_CELLS_TO_SHARE) -> l
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, "unskew-engine", _use_one_thread)
+    return ThreadPoolExecutor(threads, THREAD_NAME, _use_one_thread)
 
 
 def _use_one_thread() -> None:

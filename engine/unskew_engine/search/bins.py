@@ -8,8 +8,8 @@ from unskew_engine.arrays import Floats, Ints
 from unskew_engine.tables.table import MISSING, Column
 from unskew_schemas.patterns import Operator, Predicate
 
-MOST_NUMBER_BINS = 64
-MOST_CATEGORY_BINS = 250
+MAX_NUMBER_BINS = 64
+MAX_CATEGORY_BINS = 250
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class CategoryBins(Bins):
     @classmethod
     def fit(cls, column: Column, min_rows: int) -> "CategoryBins":
         counts = np.bincount(column.values[~column.missing], minlength=1)
-        commonest = np.argsort(-counts, kind="stable")[:MOST_CATEGORY_BINS]
+        commonest = np.argsort(-counts, kind="stable")[:MAX_CATEGORY_BINS]
         categories = commonest[counts[commonest] >= min_rows]
         return cls(column, len(categories), categories)
 
@@ -81,9 +81,9 @@ class NumberBins(Bins):
         """`column` may be a sample of `whole_column`."""
         numbers = np.sort(column.values[~column.missing])
         edges = np.unique(numbers)
-        if len(edges) > MOST_NUMBER_BINS:
+        if len(edges) > MAX_NUMBER_BINS:
             # Each edge may lie anywhere within half a bin of its quantile.
-            borders = (np.arange(MOST_NUMBER_BINS) + 0.5) / MOST_NUMBER_BINS
+            borders = (np.arange(MAX_NUMBER_BINS) + 0.5) / MAX_NUMBER_BINS
             windows = numbers[(borders * len(numbers)).astype(int)]
             edges = np.unique(_roundest(windows[:-1], windows[1:]))
             # A value that fills several bins gets an edge just below it too.

@@ -1,99 +1,32 @@
-"""Improve candidates one edit at a time."""
+"""Hill climbing. Every search that improves a pattern one edit at a time uses this."""
 
-import numpy as np
+from collections.abc import Callable, Iterator
+from itertools import count, islice
 
-from unskew_engine.arrays import Ints
-from unskew_engine.search.neighbours import added_or_swapped, moved, shortened
-from unskew_engine.search.pool import Pool
-from unskew_engine.search.row_sets import count_rows, similarity, varied
-from unskew_engine.search.verify import Verifier
+from unskew_engine.arrays import Floats, Ints
 
-# Climbs for the first place and for each later one, and the steps of one climb.
-FIRST_STARTS, LATER_STARTS = 3, 1
-MOST_STEPS = 8
-SMALLEST_GAIN = 0.005
-# Adding or swapping a condition must keep this Jaccard similarity, or it is a jump and no step.
-CLOSEST_EDIT = 0.4
-MOST_LARGE_EDITS = 64
-LAZY_ROUNDS = 3
-# An estimate that is further than this from its retrain cannot steer the climb.
-TRUSTED_ERROR = 0.05
-RETRAINS_PER_STEP = 12
+# A condition stays in a pattern only if the pattern's score is this much lower without it.
+WORTH_A_CONDITION = 0.02
 
 
-class Climber:
-    """Improves the best candidates for each place of the top k, given the places before it."""
+def climb(
+    start: Ints,
+    value: float,
+    neighbours: Callable[[Ints], Ints],
+    score: Callable[[Ints], Floats],
+    min_gain: float = 0,
+    max_steps: int | None = None,
+) -> Iterator[tuple[Ints, float]]:
+    """Gives the start and each later stop, with their scores, so the last is the best.
 
-    def __init__(self, pool: Pool, verifier: Verifier) -> None:
-        self._pool = pool
-        self._verifier = verifier
-        self._conditions = pool.frequent_conditions()
-        self._taken: list[int] = []
-
-    def fill_next_place(self) -> bool:
-        """False if no candidate is left for it."""
-        pool = self._pool
-        starts = LATER_STARTS if self._taken else FIRST_STARTS
-        for start in varied(pool.sets, self._ranked(), starts, 0.3):
-            self._climb(start)
-        ranked = self._ranked()
-        for _ in range(LAZY_ROUNDS):
-            if len(ranked) and not pool.retrained[ranked[0]]:
-                self._verifier.retrain(ranked[: min(4, self._verifier.retrains_left // 4)])
-                ranked = self._ranked()
-        if len(ranked) == 0:
-            return False
-        winner = ranked[0]
-        if abs(pool.estimate[winner] / pool.interestingness[winner] - 1) > TRUSTED_ERROR:
-            winner = self._climb_by_retraining(winner)
-        self._taken.append(winner)
-        return True
-
-    def _climb(self, candidate: int) -> None:
-        pool = self._pool
-        for _ in range(MOST_STEPS):
-            edits = self._edits(candidate)
-            if len(edits) == 0:
-                return
-            best = edits[pool.estimate[edits].argmax()]
-            if pool.estimate[best] <= pool.estimate[candidate] * (1 + SMALLEST_GAIN):
-                return
-            candidate = best
-
-    def _climb_by_retraining(self, candidate: int) -> int:
-        """Where estimates have proved wrong, only retrains can tell which edit is better."""
-        pool = self._pool
-        for _ in range(MOST_STEPS):
-            edits = self._edits(candidate)
-            count = min(RETRAINS_PER_STEP, self._verifier.retrains_left // 4)
-            edits = edits[np.argsort(-pool.estimate[edits], kind="stable")[:count]]
-            self._verifier.retrain(edits)
-            edits = np.append(candidate, edits[pool.keeps_accuracy[edits]])
-            best = edits[pool.interestingness[edits].argmax()]
-            if pool.interestingness[best] <= pool.interestingness[candidate] * (1 + SMALLEST_GAIN):
-                break
-            candidate = best
-        return candidate
-
-    def _edits(self, candidate: int) -> Ints:
-        """Estimate the allowed patterns one edit away."""
-        pool, space = self._pool, self._pool.guide.space
-        pattern = pool.patterns[candidate]
-        small = np.concatenate([shortened(space, pattern), moved(space, pattern)])
-        patterns = np.concatenate([small, added_or_swapped(pattern, self._conditions)])
-        sets = pool.guide.rows.of(patterns)
-        sizes, is_clear = count_rows(sets), ~pool.overlaps(sets, pool.sets[self._taken])
-        allowed = np.flatnonzero(pool.in_support_range(sizes) & is_clear)
-        closeness = similarity(sets, pool.sets[candidate])[allowed]
-        large = allowed[(allowed >= len(small)) & (closeness >= CLOSEST_EDIT)]
-        if len(large) > MOST_LARGE_EDITS:
-            shares = 1 - np.abs(1 + pool.guide.first_order_effects(patterns[large]))
-            large = large[np.argsort(-shares / sizes[large])[:MOST_LARGE_EDITS]]
-        edits = pool.add(patterns[np.append(allowed[allowed < len(small)], large)])
-        return np.unique(edits[pool.keeps_accuracy[edits]])
-
-    def _ranked(self) -> Ints:
-        pool = self._pool
-        is_clear = ~pool.overlaps(pool.sets, pool.sets[self._taken])
-        is_clear[self._taken] = False
-        return pool.best(is_clear & pool.keeps_accuracy)
+    It moves to the best neighbour for as long as that raises the score by over `min_gain` of it.
+    """
+    yield start, value
+    for _ in islice(count(), max_steps):
+        if len(candidates := neighbours(start)) == 0:
+            return
+        values = score(candidates)
+        if not values.max() > value * (1 + min_gain):
+            return
+        start, value = candidates[values.argmax()], float(values.max())
+        yield start, value

@@ -1,14 +1,15 @@
-"""Run a search and verify its top k, on a twin of the model where that is far cheaper."""
+"""Run a search and verify its top k, with a surrogate where one retrains far faster."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from unskew_engine.fairness.question import Question
+from unskew_engine.influence.surrogates import for_retrains
 from unskew_engine.progress import Progress
+from unskew_engine.search.analysis import Analysis
 from unskew_engine.search.default import default_search
-from unskew_engine.search.guide import Guide
 from unskew_engine.search.lattice import lattice_search
+from unskew_engine.search.pattern_estimator import PatternEstimator
 from unskew_engine.search.pool import Pool
 from unskew_engine.search.tree import tree_search
 from unskew_engine.search.trials import Trial, run_trials
@@ -17,7 +18,7 @@ from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Table
 from unskew_schemas.explain import Candidate, ExplainOptions, Retrains, Skipped
 
-MOST_TWIN_EVALUATION_ROWS = 200_000
+MAX_RETRAIN_EVALUATION_ROWS = 200_000
 SEARCHES = {"auto": default_search, "lattice": lattice_search, "tree": tree_search}
 
 
@@ -30,40 +31,38 @@ class Found:
 
 
 class Search:
-    def __init__(self, question: Question, options: ExplainOptions) -> None:
-        self._question = self._searched = question
+    def __init__(self, analysis: Analysis, options: ExplainOptions) -> None:
+        self._analysis = self._searched = analysis
         self._options = options
-        if twin := question.model.twin:
-            rows = question.overall.rows.sample(MOST_TWIN_EVALUATION_ROWS, options.seed)
-            self._searched = Question(twin, rows, options)
-        self.guide = Guide(
-            self._searched, options, question.model.training, question.pattern_columns
-        )
+        if (model := for_retrains(analysis.model)) is not analysis.model:
+            rows = analysis.overall.rows.sample(MAX_RETRAIN_EVALUATION_ROWS, options.seed)
+            self._searched = Analysis(model, rows, options)
+        self.estimator = PatternEstimator(self._searched, options, analysis)
 
     def run(self, progress: Progress) -> Found:
-        if not (self._searched.search.gap and self.guide.space.bins):
+        if not (self._searched.search.gap and self.estimator.space.bins):
             return Found([])
-        table, pool = self._question.model.training.table, Pool(self.guide, self._options)
+        table, pool = self._analysis.model.training.table, Pool(self.estimator, self._options)
         verifier = Verifier(self._searched, pool, table)
         complete = SEARCHES[self._options.search](pool, verifier, progress)
         progress(0.9, "verifying")
         chosen, costly = verifier.top_k()
-        if self._searched is not self._question:
-            chosen = _retrained_for_real(self._question, chosen, self._options)
+        if self._searched is not self._analysis:
+            chosen = _retrained_for_real(self._analysis, chosen, self._options)
             costly = [_counted(trial, table) for trial in costly]
         skipped = [
             Skipped(**trial.described(), reason="accuracy_drop", accuracy_drop=trial.accuracy_drop)
             for trial in costly
         ]
-        retrains = _retrains(verifier, lists_candidates=self.guide.is_stand_in)
+        retrains = _retrains(verifier, lists_candidates=self.estimator.influence.is_surrogate)
         return Found(chosen, skipped, complete, retrains)
 
 
 def _retrained_for_real(
-    question: Question, chosen: list[Trial], options: ExplainOptions
+    analysis: Analysis, chosen: list[Trial], options: ExplainOptions
 ) -> list[Trial]:
-    """A twin's choice and order stand, but what is reported comes from the model's own recipe."""
-    real = run_trials(question, [trial.pattern for trial in chosen])
+    """A surrogate's choice and order stand, but every effect comes from the model's recipe."""
+    real = run_trials(analysis, [trial.pattern for trial in chosen])
     return [
         replace(own, responsibility=ranked.responsibility / ranked.support * own.support)
         for ranked, own in zip(chosen, real, strict=True)

@@ -13,12 +13,12 @@ from unskew_engine.search.space import in_order, unpack
 from unskew_engine.search.verify import Verifier
 
 # Per level.
-MOST_MERGES = 500_000
-MOST_ESTIMATES = 20_000
+MAX_MERGES = 500_000
+MAX_ESTIMATES = 20_000
 
 
 def lattice_search(pool: Pool, verifier: Verifier, progress: Progress) -> bool:
-    space, (fewest, most) = pool.guide.space, pool.guide.row_range
+    space, (fewest, most) = pool.estimator.space, pool.estimator.row_range
     level = space.padded(pool.frequent_conditions()[:, None])
     candidates = pool.add(level)
     values = pool.estimate[candidates]
@@ -32,9 +32,9 @@ def lattice_search(pool: Pool, verifier: Verifier, progress: Progress) -> bool:
         merged = space.padded(merged)
         sizes = pool.sizes_of(merged)
         frequent = np.flatnonzero(sizes >= fewest)
-        complete &= saw_all and len(frequent) <= MOST_ESTIMATES
+        complete &= saw_all and len(frequent) <= MAX_ESTIMATES
         # Over budget, go on with the children of the best parents.
-        frequent = frequent[np.argsort(-to_beat[frequent], kind="stable")[:MOST_ESTIMATES]]
+        frequent = frequent[np.argsort(-to_beat[frequent], kind="stable")[:MAX_ESTIMATES]]
         earlier = len(pool)
         candidates = pool.add(merged[frequent])
         values = pool.estimate[candidates]
@@ -55,7 +55,7 @@ def _merges(parents: Ints, values: Floats) -> tuple[Ints, Floats, bool]:
     group = np.unique(np.pad(shared, ((0, 0), (1, 0))), axis=0, return_inverse=True)[1].ravel()
     order = np.argsort(group, kind="stable")
     partners = np.cumsum(np.bincount(group))[group[order]] - np.arange(len(order)) - 1
-    if partners.sum() > MOST_MERGES:
+    if partners.sum() > MAX_MERGES:
         fewer = count * 3 // 4
         return *_merges(parents[:fewer], values[:fewer])[:2], False
     first = np.repeat(np.arange(len(order)), partners)

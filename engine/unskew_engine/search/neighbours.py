@@ -8,9 +8,14 @@ from unskew_engine.search.space import PatternSpace, in_order, pack, unpack
 THRESHOLD_MOVES = np.array([-8, -4, -2, -1, 1, 2, 4, 8])
 
 
+def neighbours(space: PatternSpace, pattern: Ints, conditions: Ints) -> Ints:
+    edits = shortened(space, pattern), moved(space, pattern), added_or_swapped(pattern, conditions)
+    return np.concatenate(edits)
+
+
 def shortened(space: PatternSpace, pattern: Ints) -> Ints:
     """Drop one condition, or one end of a range."""
-    edits = [_replaced(pattern, place, np.zeros(1, np.int32)) for place in _places(pattern)]
+    edits = [_replaced(pattern, at, np.zeros(1, np.int32)) for at in _places(pattern) or [0]]
     for place, column, first, last in _number_conditions(space, pattern):
         top = space.value_bins[column] - 1
         if first > 0 and last < top:

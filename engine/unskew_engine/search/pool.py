@@ -3,7 +3,7 @@
 import numpy as np
 
 from unskew_engine.arrays import Bits, Floats, Ints, Mask
-from unskew_engine.search.guide import Guide
+from unskew_engine.search.pattern_estimator import PatternEstimator
 from unskew_engine.search.row_sets import count_rows, shared_rows
 from unskew_engine.search.space import COARSE_QUANTILES, lengths
 from unskew_schemas.explain import ExplainOptions
@@ -16,19 +16,19 @@ PATTERNS_PER_CHUNK = 2048
 class Pool:
     """Candidates are numbered in order of arrival, and every array has a row for each."""
 
-    def __init__(self, guide: Guide, options: ExplainOptions) -> None:
-        self.guide = guide
+    def __init__(self, estimator: PatternEstimator, options: ExplainOptions) -> None:
+        self.estimator = estimator
         self.options = options
-        self.patterns: Ints = np.zeros((0, guide.space.width), dtype=np.int32)
+        self.patterns: Ints = np.zeros((0, estimator.space.width), dtype=np.int32)
         self.sizes: Ints = np.zeros(0, dtype=np.int32)
         self.estimate: Floats = np.zeros(0)
-        """Interestingness, as the guide estimated it."""
+        """Interestingness, as the estimator estimated it."""
         self.interestingness: Floats = np.zeros(0)
         """The estimate until a retrain replaces it. Minus infinity for one that is ruled out."""
         self.accuracy_drop: Floats = np.zeros(0)
         self.retrained: Mask = np.zeros(0, dtype=bool)
         self._by_hash_of_rows: dict[int, int] = {}
-        self._sets: Bits = np.zeros((4096, -(-guide.rows.rows // 64)), dtype=np.uint64)
+        self._sets: Bits = np.zeros((4096, -(-estimator.rows.rows // 64)), dtype=np.uint64)
 
     def __len__(self) -> int:
         return len(self.patterns)
@@ -43,21 +43,23 @@ class Pool:
         return self.accuracy_drop <= limit
 
     def in_support_range(self, sizes: Ints) -> Mask:
-        fewest, most = self.guide.row_range
+        fewest, most = self.estimator.row_range
         return (sizes >= fewest) & (sizes <= most)
 
     def sizes_of(self, patterns: Ints) -> Ints:
         chunks = np.array_split(patterns, len(patterns) // PATTERNS_PER_CHUNK + 1)
-        return np.concatenate([count_rows(self.guide.rows.of(chunk)) for chunk in chunks])
+        return np.concatenate([count_rows(self.estimator.rows.of(chunk)) for chunk in chunks])
 
     def frequent_conditions(self, quantiles: int = COARSE_QUANTILES) -> Ints:
-        conditions = self.guide.space.conditions(quantiles)
+        conditions = self.estimator.space.conditions(quantiles)
         sizes = self.sizes_of(conditions[:, None])
-        return conditions[(sizes >= self.guide.row_range[0]) & (sizes < self.guide.rows.rows)]
+        return conditions[
+            (sizes >= self.estimator.row_range[0]) & (sizes < self.estimator.rows.rows)
+        ]
 
     def add(self, patterns: Ints) -> Ints:
         """Estimate the patterns with new sets of rows. Returns the candidate for each pattern."""
-        sets = self.guide.rows.of(patterns)
+        sets = self.estimator.rows.of(patterns)
         hashes, known = [hash(rows.tobytes()) for rows in sets], self._by_hash_of_rows
         shortest: dict[int, int] = {}
         for place in np.argsort(lengths(patterns), kind="stable").tolist():
@@ -72,7 +74,7 @@ class Pool:
         """Like `add`, but another wording of the same rows is a candidate of its own."""
         new = np.unique(patterns, axis=0)
         new = new[~(new[:, None] == self.patterns).all(axis=2).any(axis=1)]
-        self._append(new, self.guide.rows.of(new))
+        self._append(new, self.estimator.rows.of(new))
         candidates: Ints = (patterns[:, None] == self.patterns).all(axis=2).argmax(axis=1)
         return candidates
 
@@ -94,9 +96,11 @@ class Pool:
     def _append(self, patterns: Ints, sets: Bits) -> None:
         if len(patterns) == 0:
             return
-        impact = self.guide.estimate(patterns)
+        impact = self.estimator.estimate(patterns)
         sizes = count_rows(sets)
-        estimate = impact.responsibility(self.guide.gap) * self.guide.rows.rows / sizes.clip(min=1)
+        estimate = (
+            impact.responsibility(self.estimator.gap) * self.estimator.rows.rows / sizes.clip(min=1)
+        )
         estimate[np.isnan(estimate)] = -np.inf
         if len(self) + len(sets) > len(self._sets):
             self._sets = np.pad(self._sets, ((0, len(self._sets) + len(sets)), (0, 0)))

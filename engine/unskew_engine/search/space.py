@@ -12,7 +12,8 @@ from unskew_engine.tables.predicates import Pattern
 from unskew_engine.tables.table import Table
 from unskew_schemas.patterns import Predicate
 
-COARSE_QUANTILES = 8
+# Searches of many patterns cut numbers coarsely, and searches of one condition at a time finely.
+COARSE_QUANTILES, FINE_QUANTILES = 8, 16
 
 
 def pack(column: Ints | int, first: Ints | int, last: Ints | int) -> Ints:

@@ -17,8 +17,8 @@ from unskew_engine.search.space import COARSE_QUANTILES, PatternSpace, unpack
 
 # Per number of conditions, in rows read plus patterns that could be scored.
 WORK_BUDGET = 3e8
-MOST_COLUMN_SETS = 100_000
-MOST_CELLS = 1 << 21
+MAX_COLUMN_SETS = 100_000
+MAX_HISTOGRAM_CELLS = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -88,11 +88,11 @@ class _Grid:
 
     def column_sets(self, ranked_smaller: Ints) -> Ints:
         depth = ranked_smaller.shape[1] + 1
-        if comb(len(self.columns), depth) <= MOST_COLUMN_SETS:
+        if comb(len(self.columns), depth) <= MAX_COLUMN_SETS:
             every = np.array(list(combinations(self.columns.tolist(), depth)))
             if len(self._affordable(every)) == len(every):
                 return every
-        parents = ranked_smaller[: MOST_COLUMN_SETS // len(self.columns)]
+        parents = ranked_smaller[: MAX_COLUMN_SETS // len(self.columns)]
         extended = np.column_stack(
             [np.repeat(parents, len(self.columns), axis=0), np.tile(self.columns, len(parents))]
         )
@@ -116,7 +116,7 @@ class _Grid:
         cells = self.sizes[sets].prod(axis=1, dtype=np.float64)
         patterns = np.diff(self.offsets)[sets].prod(axis=1, dtype=np.float64)
         work = self.bins.shape[1] + cells * sets.shape[1] + patterns
-        fits = cells <= MOST_CELLS
+        fits = cells <= MAX_HISTOGRAM_CELLS
         affordable: Ints = sets[fits & (np.cumsum(work * fits) <= WORK_BUDGET)]
         return affordable
 

@@ -17,7 +17,7 @@ def tree_search(pool: Pool, verifier: Verifier, progress: Progress) -> bool:
     from sklearn.tree import DecisionTreeRegressor
 
     progress(0.2, "splitting")
-    guide, space = pool.guide, pool.guide.space
+    estimator, space = pool.estimator, pool.estimator.space
     splits = pool.frequent_conditions()
     column, first, last = unpack(splits)
     splits = splits[
@@ -25,15 +25,15 @@ def tree_search(pool: Pool, verifier: Verifier, progress: Progress) -> bool:
     ]
     if len(splits) == 0:
         return True
-    bits = guide.distinct_rows.of(splits[:, None]).view(np.uint8)
-    holds = np.unpackbits(bits, axis=1, count=guide.distinct_rows.rows, bitorder="little")
-    counts = np.bincount(guide.training.distinct.index)
+    bits = estimator.distinct_rows.of(splits[:, None]).view(np.uint8)
+    holds = np.unpackbits(bits, axis=1, count=estimator.distinct_rows.rows, bitorder="little")
+    counts = np.bincount(estimator.training.distinct.index)
     tree = DecisionTreeRegressor(
         max_depth=space.width,
-        min_weight_fraction_leaf=min(guide.row_range[0] / guide.rows.rows, 0.5),
+        min_weight_fraction_leaf=min(estimator.row_range[0] / estimator.rows.rows, 0.5),
         random_state=pool.options.seed,
     )
-    nodes = tree.fit(holds.T, guide.row_effects / counts * guide.rows.rows, counts).tree_
+    nodes = tree.fit(holds.T, estimator.row_effects / counts * estimator.rows.rows, counts).tree_
 
     bounds: dict[int, Bounds] = {0: {}}
     for node in np.flatnonzero(nodes.children_left >= 0).tolist():

@@ -3,27 +3,25 @@
 import numpy as np
 
 from unskew_engine.arrays import Ints
-from unskew_engine.fairness.question import Question
-from unskew_engine.search.guide import row_range
+from unskew_engine.search.analysis import Analysis
+from unskew_engine.search.climb import WORTH_A_CONDITION
 from unskew_engine.search.neighbours import shortened
+from unskew_engine.search.pattern_estimator import row_range
 from unskew_engine.search.pool import Pool
 from unskew_engine.search.row_sets import to_bits
 from unskew_engine.search.trials import Trial, run_trials
 from unskew_engine.tables.predicates import Pattern, covers
 from unskew_engine.tables.table import Table
 
-# A condition stays only if the pattern loses more than this share without it.
-WORTH_A_CONDITION = 0.02
-
 
 class Verifier:
-    def __init__(self, question: Question, pool: Pool, table: Table) -> None:
+    def __init__(self, analysis: Analysis, pool: Pool, table: Table) -> None:
         """Limits on support and overlap hold on `table`, of which the model may have a sample."""
         self.trials: dict[int, Trial] = {}
-        affordable = int(question.model.affordable_retrains * (1 + pool.options.k / 10))
+        affordable = int(analysis.retrainer.budget * (1 + pool.options.k / 10))
         self.budget = pool.options.max_retrains or affordable
         """Retrains to spend on finding patterns. Wording the chosen ones may take a few more."""
-        self._question = question
+        self._analysis = analysis
         self._pool = pool
         self._table = table
         self._worded: set[int] = set()
@@ -37,9 +35,9 @@ class Verifier:
         new = np.unique(candidates[~pool.retrained[candidates]])
         pool.retrained[new] = True
         pool.interestingness[new] = -np.inf
-        patterns = {int(c): pool.guide.space.predicates(pool.patterns[c]) for c in new}
+        patterns = {int(c): pool.estimator.space.predicates(pool.patterns[c]) for c in new}
         patterns = {c: pattern for c, pattern in patterns.items() if self._has_support(c, pattern)}
-        trials = run_trials(self._question, list(patterns.values()))
+        trials = run_trials(self._analysis, list(patterns.values()))
         for candidate, trial in zip(patterns, trials, strict=True):
             self.trials[candidate] = trial
             pool.accuracy_drop[candidate] = trial.accuracy_drop
@@ -64,7 +62,7 @@ class Verifier:
         """A sample of the rows may have put a pattern on the wrong side of a limit."""
         pool = self._pool
         fewest, most = row_range(self._table.rows, pool.options)
-        is_sample = pool.guide.is_sample
+        is_sample = pool.estimator.is_sample
         rows = (
             np.count_nonzero(covers(pattern, self._table)) if is_sample else pool.sizes[candidate]
         )
@@ -92,7 +90,9 @@ class Verifier:
 
     def _shorten(self, candidates: list[int]) -> None:
         pool = self._pool
-        edits = [shortened(pool.guide.space, pool.patterns[candidate]) for candidate in candidates]
+        edits = [
+            shortened(pool.estimator.space, pool.patterns[candidate]) for candidate in candidates
+        ]
         wordings = pool.add_wordings(np.concatenate(edits))
         self.retrain(wordings)
         ends = np.cumsum(list(map(len, edits)))
@@ -104,13 +104,13 @@ class Verifier:
 
     def _retrained_interestingness(self, candidate: int) -> float:
         trial = self.trials.get(candidate)
-        if trial and trial.responsibility > self._question.search_noise:
+        if trial and trial.responsibility > self._analysis.search_noise:
             return trial.responsibility / trial.support
         return -np.inf
 
     def _rule_out_overlaps(self, chosen: list[int]) -> bool:
         """Check on the whole table what was judged on a sample. True if one had to go."""
-        if not (chosen and self._pool.guide.is_sample):
+        if not (chosen and self._pool.estimator.is_sample):
             return False
         sets = to_bits(np.stack([covers(self.trials[c].pattern, self._table) for c in chosen]))
         for place, candidate in enumerate(chosen):

@@ -29,9 +29,9 @@ from unskew_schemas.tables import ColumnProfile, ColumnType, Detected, TableProf
 MISSING = -1
 UNSEEN = -2
 # From here on, columns are loaded one at a time, so that the table is never held twice.
-FEWEST_ROWS_LOADED_APART = 500_000
+MIN_ROWS_LOADED_APART = 500_000
 # A number with more values than this is a measurement.
-MOST_CODES = 20
+MAX_CODES = 20
 ID_LIKE_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr|number|ssn|phone)$|^id[\W_]|^unnamed)|[a-z]I[dD]$"
 )
@@ -117,7 +117,7 @@ class Column:
     def nameable_values(self) -> list[Value]:
         """What a message may list: categories, but nothing that belongs to one person."""
         is_personal = self.type == "text" or (
-            self.is_numeric and len(self.distinct_numbers) > MOST_CODES
+            self.is_numeric and len(self.distinct_numbers) > MAX_CODES
         )
         return [] if is_personal else self.distinct_values()
 
@@ -215,7 +215,7 @@ class Table:
         texts = storage.text_columns(path)
         with storage.opened(path) as file:
             names = file.schema_arrow.names
-            if file.metadata.num_rows < FEWEST_ROWS_LOADED_APART:
+            if file.metadata.num_rows < MIN_ROWS_LOADED_APART:
                 stored = iter(file.read().columns)
             else:
                 stored = (file.read([name])[name] for name in names)

@@ -5,15 +5,15 @@ from typing import Any, Literal
 import pyarrow as pa
 from fastapi import HTTPException, Response
 
-from unskew_engine.fairness.metrics import METRICS
+from unskew_engine.metrics.rates import METRICS
 from unskew_engine.tables.writing import csv_text
+from unskew_schemas import resources
 from unskew_schemas.audit import AuditedGroup, AuditResult
 from unskew_schemas.base import Interval
 from unskew_schemas.explain import ExplainResult, Explanation
 from unskew_schemas.repair import RepairResult, RepairStep
 from unskew_schemas.suspects import Cluster, SuspectsResult
 from unskew_schemas.tables import TableProfile
-from unskew_service import schemas
 from unskew_service.pages.rendering import page
 
 Format = Literal["html", "csv"]
@@ -21,7 +21,7 @@ Row = dict[str, Any]
 RATE_COLUMNS = ("favorable_rate", "true_positive_rate", "false_positive_rate", "precision")
 
 
-def report(job: schemas.Job, format: Format) -> Response:
+def report(job: resources.Job, format: Format) -> Response:
     if not job.has_ended:
         raise HTTPException(409, f"The job is {job.state}. Its report comes when it ends.")
     if format == "html":
@@ -33,7 +33,7 @@ def report(job: schemas.Job, format: Format) -> Response:
     return Response(csv_text(pa.RecordBatch.from_pylist(rows)), 200, headers, "text/csv")
 
 
-def _rows(job: schemas.Job) -> list[Row]:
+def _rows(job: resources.Job) -> list[Row]:
     match job.result:
         case AuditResult(groups=groups):
             return [_group_row(each) for each in groups]

@@ -1,0 +1,266 @@
+"""A typed client for the HTTP API: DataFrames in, results out."""
+
+import json
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+from urllib.parse import quote
+
+import pandas as pd
+
+from unskew.conditions import Conditions, as_predicates, as_what_if
+from unskew.connection import OnProgress as OnProgress
+from unskew.connection import UnskewError, as_json, path_of
+from unskew.datasets import Data, DatasetClient
+from unskew.exporting import bundle, export
+from unskew.frames import apply_plan
+from unskew.own_predictions import own_predictions
+from unskew_schemas.audit import AuditResult
+from unskew_schemas.base import Scalar
+from unskew_schemas.explain import ExplainResult
+from unskew_schemas.gaps import GapResult
+from unskew_schemas.models import OwnPredictions
+from unskew_schemas.repair import Plan, RepairResult
+from unskew_schemas.resources import (
+    Dataset,
+    Delivery,
+    Event,
+    Job,
+    Model,
+    NewWebhook,
+    Run,
+    Schedule,
+    Webhook,
+)
+from unskew_schemas.suspects import SuspectsResult
+
+Favorable = Scalar | Sequence[Scalar]
+Resource = Dataset | Model | Job | Schedule | Webhook
+Finished = Job | GapResult | AuditResult | str
+"""A job, its id, or its result."""
+Found = TypeVar("Found")
+
+
+class Client(DatasetClient):
+    """By default uses `UNSKEW_URL` and `UNSKEW_API_KEY`, or the local service and its key."""
+
+    def create_model(self, train: Data, label: str, favorable: Favorable, **options: Any) -> Model:
+        """Start a fit. Jobs about the model wait for it, so the caller need not."""
+        return Model(**self._post("models", self._target(train, label, favorable) | options))
+
+    def import_model(
+        self, model: Any, train: Data, label: str, favorable: Favorable, **options: Any
+    ) -> Model:
+        """Register your own fitted model, or its file, with the data that it was trained on."""
+        content, params = export(model, options.pop("params", {}))
+        spec = self._target(train, label, favorable) | options | {"params": params}
+        if not isinstance(model, str | Path):
+            content = bundle(content, self._own_predictions(model, train, spec))
+        filename = Path(model).name if isinstance(model, str | Path) else type(model).__name__
+        form, files = {"spec": as_json(spec).decode()}, {"file": (filename, content)}
+        return Model(**self._send("POST", "models/import", data=form, files=files).json())
+
+    def submit(
+        self,
+        kind: str,
+        model: Model | str | None,
+        test: Data,
+        privileged: Conditions | None = None,
+        **options: Any,
+    ) -> Job:
+        return Job(
+            **self._post("jobs", self._job(kind, model, test, privileged=privileged, **options))
+        )
+
+    def explain(
+        self, model: Model | str, test: Data, privileged: Conditions, **options: Any
+    ) -> ExplainResult:
+        """Submit an `explain` job and wait for its result."""
+        return self._result(
+            ExplainResult, self.submit("explain", model, test, privileged, **options)
+        )
+
+    def suspects(
+        self, model: Model | str, test: Data, privileged: Conditions, **options: Any
+    ) -> SuspectsResult:
+        """Submit a `suspects` job and wait for its result."""
+        return self._result(
+            SuspectsResult, self.submit("suspects", model, test, privileged, **options)
+        )
+
+    def audit(
+        self, model: Model | str | None, test: Data, sensitive: Sequence[Any], **options: Any
+    ) -> AuditResult:
+        """Submit an `audit` job and wait. For logged decisions, pass None and `decision_column`."""
+        job = self.submit("audit", model, test, sensitive=sensitive, **options)
+        return self._result(AuditResult, job)
+
+    def repair(
+        self, model: Model | str, test: Data, privileged: Conditions, **options: Any
+    ) -> RepairResult:
+        """Submit a `repair` job and wait for its result."""
+        return self._result(RepairResult, self.submit("repair", model, test, privileged, **options))
+
+    def plan(self, job: Finished) -> Plan:
+        return Plan(**self._get(f"{_path('jobs', job)}/plan"))
+
+    apply_plan = staticmethod(apply_plan)
+
+    def events(self, job: Job | str) -> Iterator[dict[str, Any]]:
+        """Each change of state, progress or stage. The last item is the whole job."""
+        with self._stream("GET", f"{_path('jobs', job)}/events") as response:
+            for line in response.iter_lines():
+                if line.startswith("data:"):
+                    yield json.loads(line.removeprefix("data:"))
+
+    def report(self, job: Finished, format: Literal["html", "csv"] = "html") -> str:
+        return self._send("GET", f"{_path('jobs', job)}/report", params={"format": format}).text
+
+    def create_schedule(
+        self,
+        cron: str,
+        kind: str,
+        model: Model | str | None,
+        test: Data,
+        *,
+        timezone: str = "UTC",
+        name: str | None = None,
+        **options: Any,
+    ) -> Schedule:
+        """Pass `name@latest` for the model or the data, and each run takes the newest version."""
+        job = self._job(kind, model, test, **options)
+        request = {"cron": cron, "timezone": timezone, "name": name, "job": job}
+        return Schedule(**self._post("schedules", request))
+
+    def run(self, schedule: Schedule | str) -> Job:
+        return Job(**self._post(f"{_path('schedules', schedule)}/run", {}))
+
+    def pause(self, schedule: Schedule | str) -> Schedule:
+        return Schedule(**self._post(f"{_path('schedules', schedule)}/pause", {}))
+
+    def resume(self, schedule: Schedule | str) -> Schedule:
+        return Schedule(**self._post(f"{_path('schedules', schedule)}/resume", {}))
+
+    def runs(self, schedule: Schedule | str) -> Iterator[Run]:
+        return (Run(**item) for item in self._pages(f"{_path('schedules', schedule)}/runs"))
+
+    def create_webhook(self, url: str, events: Sequence[Event]) -> NewWebhook:
+        return NewWebhook(**self._post("webhooks", {"url": url, "events": events}))
+
+    def deliveries(self, webhook: Webhook | str) -> Iterator[Delivery]:
+        items = self._pages(f"{_path('webhooks', webhook)}/deliveries")
+        return (Delivery(**item) for item in items)
+
+    def rows(self, job: Finished, explanation_id: str) -> pd.DataFrame:
+        """The training rows of an explanation or a cluster, indexed by their ids."""
+        path = f"{_path('jobs', job)}/explanations/{quote(explanation_id, safe='')}/rows"
+        items = list(self._pages(path, limit=10_000))
+        return pd.DataFrame([item["values"] for item in items], [item["row"] for item in items])
+
+    def influence(self, job: Finished) -> "pd.Series[float]":
+        """Each training row's first-order influence on the gap."""
+        rows = pd.DataFrame(self._pages(f"{_path('jobs', job)}/influence", limit=100_000))
+        return rows.set_index("row")["influence"]
+
+    def cancel(self, job: Job | str) -> Job:
+        return Job(**self._post(f"{_path('jobs', job)}/cancel", {}))
+
+    def model(self, model: Model | str) -> Model:
+        return Model(**self._get(_path("models", model)))
+
+    def schedule(self, schedule: Schedule | str) -> Schedule:
+        return Schedule(**self._get(_path("schedules", schedule)))
+
+    def webhook(self, webhook: Webhook | str) -> Webhook:
+        return Webhook(**self._get(_path("webhooks", webhook)))
+
+    def datasets(self) -> Iterator[Dataset]:
+        return (Dataset(**item) for item in self._pages("datasets"))
+
+    def models(self) -> Iterator[Model]:
+        return (Model(**item) for item in self._pages("models"))
+
+    def jobs(self) -> Iterator[Job]:
+        return (Job(**item) for item in self._pages("jobs"))
+
+    def schedules(self) -> Iterator[Schedule]:
+        return (Schedule(**item) for item in self._pages("schedules"))
+
+    def webhooks(self) -> Iterator[Webhook]:
+        return (Webhook(**item) for item in self._pages("webhooks"))
+
+    def delete(self, resource: Resource, *, copies: bool = False) -> None:
+        """With `copies`, a dataset's repaired copies go too. Otherwise a warning names them."""
+        kind = Webhook if isinstance(resource, Webhook) else type(resource)
+        path, params = (
+            _path(f"{kind.__name__.lower()}s", resource),
+            {"copies": True} if copies else {},
+        )
+        if (answer := self._send("DELETE", path, params=params)).content:
+            warnings.warn(answer.json()["detail"], stacklevel=2)
+
+    def is_ready(self) -> bool:
+        try:
+            return self._send("GET", f"{self.url.rstrip('/')}/readyz").is_success
+        except UnskewError:
+            return False
+
+    def _job(
+        self, kind: str, model: Model | str | None, test: Data, **options: Any
+    ) -> dict[str, Any]:
+        """A job's request, from options that may be written as text."""
+        for name in ("privileged", "protected"):
+            if (group := options.pop(name, None)) is not None:
+                options[name] = as_predicates(group)
+        if patterns := options.get("patterns"):
+            options["patterns"] = [as_what_if(pattern) for pattern in patterns]
+        if isinstance(options.get("sensitive"), str):
+            options["sensitive"] = [options["sensitive"]]
+        if "favorable" in options:
+            options["favorable"] = _listed(options["favorable"])
+        model_id = model.id if isinstance(model, Model) else model
+        return {"kind": kind, "model_id": model_id, "eval_dataset_id": self._id_of(test)} | options
+
+    def _own_predictions(
+        self, model: Any, train: Data, spec: dict[str, Any]
+    ) -> OwnPredictions | None:
+        dataset = self.dataset(spec["train_dataset_id"])
+        # The predictions must be of the version that the model is registered with.
+        spec["train_dataset_id"] = dataset.id
+        own = None
+        if isinstance(train, pd.DataFrame) and len(train) == dataset.rows:
+            own = own_predictions(model, train, spec)
+        elif dataset.state == "ready":
+            spec = {"weight_column": dataset.weight_column} | spec
+            own = own_predictions(model, self._first_rows(dataset), spec, "dataset")
+        if own is None:
+            warnings.warn(
+                "The model could not score the training data here, so the service cannot check "
+                "its copy. Pass as train the DataFrame that the model was fitted on, and list its "
+                "input columns in features.",
+                stacklevel=3,
+            )
+        return own
+
+    def _result(self, kind: type[Found], job: Job) -> Found:
+        result = self.wait(job).result
+        assert isinstance(result, kind)
+        return result
+
+    def _target(self, train: Data, label: str, favorable: Favorable) -> dict[str, Any]:
+        return {
+            "train_dataset_id": self._id_of(train),
+            "label": label,
+            "favorable": _listed(favorable),
+        }
+
+
+def _listed(favorable: Favorable) -> Sequence[Any]:
+    return favorable if isinstance(favorable, list | tuple) else [favorable]
+
+
+def _path(collection: str, resource: Resource | Finished) -> str:
+    if isinstance(resource, GapResult | AuditResult):
+        resource = str(resource.provenance["job_id"])
+    return path_of(collection, resource)

@@ -1,0 +1,156 @@
+"""What the commands do, all through the HTTP API."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from unskew.serving import Service
+from unskew_engine.errors import InputError
+from unskew_schemas.models import Recipe
+from unskew_schemas.repair import RepairResult
+from unskew_store.settings import Settings
+
+# pandas and the client are imported once the engine's process is starting, to overlap with it.
+if TYPE_CHECKING:
+    from unskew.client import Client
+    from unskew_schemas.resources import Dataset, Job
+
+TEST_SHARE = 0.3
+
+
+@contextmanager
+def connected() -> Iterator["Client"]:
+    """A client for `UNSKEW_URL`, or else for a private service that leaves nothing behind."""
+    if os.environ.get("UNSKEW_URL"):
+        from unskew.client import Client
+
+        with Client() as client:
+            yield client
+        return
+    with TemporaryDirectory(prefix="unskew-") as home:
+        settings = Settings(home=Path(home), database_url=None, redis_url=None, blob_url=None)
+        with _client_of(Service(settings, "127.0.0.1", 0)) as client:
+            yield client
+
+
+def run_on_files(
+    kind: str,
+    /,
+    report: str | None = None,
+    output: str | None = None,
+    plan: str | None = None,
+    **options: Any,
+) -> "Job":
+    """`options` are a command's: its files, the model's recipe and the job's own."""
+    inputs = [Path(options[name]).resolve() for name in options.keys() & {"train", "test", "model"}]
+    for target in (Path(each).resolve() for each in (report, output, plan) if each):
+        if target in inputs or not target.parent.is_dir():
+            raise InputError(
+                f"Cannot write {target}: it is an input, or its folder does not exist."
+            )
+    if "model" in options and "test" not in options:
+        raise InputError("With --model, give --test: TRAIN must be all that it was trained on.")
+    with connected() as client:
+        from unskew.terminal import progress_bar
+
+        with progress_bar() as on_progress:
+            model, test = _register(client, options)
+            job = client.wait(client.submit(kind, model, test, **options), on_progress)
+        if report:
+            text = client.report(job, "csv" if Path(report).suffix.lower() == ".csv" else "html")
+            Path(report).write_text(text, encoding="utf-8")
+        if plan:
+            Path(plan).write_text(client.plan(job).model_dump_json(indent=2), encoding="utf-8")
+        if output and isinstance(result := job.result, RepairResult):
+            unchanged = result.provenance["train_dataset"]["id"]
+            client.save(result.repaired_dataset_id or unchanged, output)
+        return job
+
+
+def _register(client: "Client", options: dict[str, Any]) -> tuple[str | None, "Dataset"]:
+    """The model's id and the evaluation data. Takes what they need out of `options`."""
+    train, test, spec = (
+        Path(options.pop("train")),
+        options.pop("test", None),
+        options.pop("spec", {}),
+    )
+    if options.keys() & {"decision_column", "model_id"}:
+        if unused := sorted(options.keys() & {"kind", "model", "params", "features", "threshold"}):
+            raise InputError(f"--{unused[0]} describes a new model, and this audit registers none.")
+        return options.pop("model_id", None), client.upload(test or train, **spec)
+    recipe = {
+        name: options.pop(name) for name in [*Recipe.model_fields, "model"] if name in options
+    }
+    if not recipe.keys() >= {"label", "favorable"}:
+        raise InputError("Give --label and --favorable, or --decision-column, or --model-id.")
+    if test:
+        datasets = client.upload(train, **spec), client.upload(test, **spec)
+    else:
+        datasets = _upload_split(client, train, spec, options["seed"])
+    register = client.import_model if "model" in recipe else client.create_model
+    return register(train=datasets[0], **recipe).id, datasets[1]
+
+
+def run_demo(port: int | None, keep_serving: bool) -> None:
+    settings = Settings(database_url=None, redis_url=None)
+    try:
+        service = Service(settings, "127.0.0.1", 8000 if port is None else port)
+    except InputError:
+        if port is not None:
+            raise
+        service = Service(settings, "127.0.0.1", 0)
+
+    from unskew.demo_data import PLANTED_CAUSE, generate_loans
+    from unskew.terminal import out, print_result, progress_bar
+    from unskew_store.keys import ensure_local_key
+    from unskew_store.sessions import open_session
+
+    out.print(
+        "This loan data is generated, and no row is a real person. One cause is planted in the "
+        f"training labels: most applicants with {PLANTED_CAUSE} are refused.\n"
+    )
+    with _client_of(service) as client:
+        with progress_bar() as on_progress:
+            train = client.upload(generate_loans(12_000, seed=1, biased=True), "demo-loans-train")
+            test = client.upload(generate_loans(8_000, seed=2, biased=False), "demo-loans-test")
+            model = client.create_model(train, "approved", "yes", name="demo-loans")
+            job = client.wait(client.submit("explain", model, test, "sex=Male", k=3), on_progress)
+        print_result(job.result)
+        session = open_session(service.store, ensure_local_key(service.store))
+        print(f"\nOpen:      {service.url}/ui/jobs/{job.id}#session={session}")
+        print(f"API docs:  {service.url}/docs\nThis job:  {service.url}/v1/jobs/{job.id}")
+        print(f"API key:   in {settings.local_key_file}", flush=True)
+        if keep_serving:
+            print("Serving until Ctrl-C.", flush=True)
+            signal.pause()
+
+
+@contextmanager
+def _client_of(service: Service) -> Iterator["Client"]:
+    from unskew.client import Client
+    from unskew_store.keys import ensure_local_key
+
+    # Leave through the `with` blocks on SIGTERM too, so that files and the engine are cleaned up.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with service.in_background(), Client(service.url, ensure_local_key(service.store)) as client:
+        yield client
+
+
+def _upload_split(
+    client: "Client", path: Path, spec: dict[str, Any], seed: int
+) -> tuple["Dataset", "Dataset"]:
+    """The service types the whole file first, so that both parts get the same types."""
+    whole = client.upload(path, **spec)
+    frame = client.download(whole)
+    client.delete(whole)
+    test = frame.sample(frac=TEST_SHARE, random_state=seed).sort_index()
+    types = {column.name: column.type for column in whole.columns}
+    return (
+        client.upload(frame.drop(test.index), f"{whole.name}-train", types=types),
+        client.upload(test, f"{whole.name}-test", types=types),
+    )

@@ -1,0 +1,243 @@
+"""Datasets, models, jobs, schedules and webhooks, as the API takes and shows them."""
+
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import ConfigDict, Field
+
+from unskew_schemas import examples
+from unskew_schemas.audit import Verdict
+from unskew_schemas.base import Device, Name, Notice, Options, Reference, Result, Text
+from unskew_schemas.examples import shown_as
+from unskew_schemas.kinds import KINDS, AnyResult, JobRequest
+from unskew_schemas.models import BuiltInKind, FitResult, ImportRecipe, Recipe, Reproduction, Target
+from unskew_schemas.tables import ColumnProfile, Detected, TableProfile, TableSpec
+
+Item = TypeVar("Item")
+
+
+if TYPE_CHECKING:
+    KindName = str
+else:
+    KindName = Literal["read", "fit", *KINDS]
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Event = Literal[
+    "job.succeeded",
+    "job.failed",
+    "job.cancelled",
+    "audit.passed",
+    "audit.failed",
+    "audit.insufficient_evidence",
+]
+
+
+class FieldError(Result):
+    field: str
+    message: str
+
+
+class Failure(Result):
+    code: str
+    detail: str
+    """The cause, and how to fix it."""
+    field: str | None = None
+
+
+class Problem(Failure):
+    """An RFC 9457 problem document."""
+
+    model_config = shown_as(examples.PROBLEM)
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    errors: list[FieldError] = []
+
+
+class Page(Result, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None
+    """Pass this as `cursor` for the next page. Null on the last."""
+
+
+class Resource(Result):
+    id: str
+    name: str
+    version: int
+    state: Literal["pending", "ready", "failed"]
+    job_id: str | None = None
+    """The job that makes it ready."""
+    error: Failure | None = None
+    created_at: datetime
+
+
+class Dataset(Resource):
+    model_config = shown_as(examples.DATASET)
+
+    sha256: str
+    """Of the uploaded file."""
+    spec: TableSpec
+    derived_from: str | None = None
+    """The id of the dataset that a repair made this one from."""
+    weight_column: str | None = None
+    """The repair's weights. Models of this dataset use them, unless they name others or null."""
+    rows: int | None = None
+    columns: list[ColumnProfile] = []
+    detected: Detected | None = None
+
+
+class KeptCopies(Result):
+    """The answer to a deletion that leaves repaired copies of the dataset's rows."""
+
+    detail: str
+    kept_dataset_ids: list[str]
+
+
+class ModelOrigin(Options):
+    train_dataset_id: Reference
+    name: Name | None = None
+    """By default the dataset's name and the kind."""
+    device: Device = "auto"
+
+
+class ModelRequest(Recipe, ModelOrigin):
+    model_config = shown_as(examples.MODEL_REQUEST)
+
+
+class ImportRequest(ImportRecipe, ModelOrigin):
+    pass
+
+
+class Model(Resource, Target):
+    model_config = ConfigDict(extra="ignore") | shown_as(examples.MODEL)
+
+    kind: BuiltInKind | Literal["imported"] = "logistic"
+    params: dict[str, Any] = {}
+    train_dataset_id: str
+    sha256: str | None = None
+    """Of an imported model's file."""
+    estimator: str | None = None
+    reproduction: Reproduction | None = None
+    parameters: int | None = None
+    train_accuracy: float | None = None
+    warnings: list[Notice] = []
+
+
+class Job(Result):
+    model_config = shown_as(examples.JOB)
+
+    id: str
+    kind: KindName
+    state: JobState
+    progress: float
+    """From 0 to 1."""
+    stage: str | None = None
+    request: dict[str, Any]
+    """With defaults filled in, and names resolved to ids."""
+    error: Failure | None = None
+    result: AnyResult | FitResult | TableProfile | None = None
+    omitted: list[str] = []
+    """In a list: the parts of `result` that are too large to show, such as `groups`. They are
+    emptied or cut short there, and whole in `GET /v1/jobs/{id}`."""
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    schedule_id: str | None = None
+    due_at: datetime | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+class ScheduleRequest(Options):
+    model_config = shown_as(examples.SCHEDULE_REQUEST)
+
+    cron: Annotated[Text, Field(max_length=200)]
+    """Minute, hour, day, month and weekday."""
+    timezone: Text = "UTC"
+    """Such as `Europe/Berlin`."""
+    job: JobRequest
+    name: Name | None = None
+
+
+class Schedule(Result):
+    id: str
+    name: str | None
+    cron: str
+    timezone: str
+    job: dict[str, Any]
+    state: Literal["active", "paused"]
+    next_due_at: datetime | None
+    created_at: datetime
+
+
+class Run(Result):
+    """One job of a schedule, with the figures that show a trend."""
+
+    job_id: str
+    state: JobState
+    due_at: datetime | None
+    """Null for a run that someone asked for."""
+    created_at: datetime
+    error: Failure | None
+    summary: str | None = None
+    verdict: Verdict | None = None
+    lowest_impact_ratio: float | None = None
+    gap: float | None = None
+    causes: list[str] | None = None
+    """Null if this run did not look for any."""
+    new_causes: list[str] = []
+    gone_causes: list[str] = []
+
+
+class WebhookRequest(Options):
+    model_config = shown_as(examples.WEBHOOK_REQUEST)
+
+    url: Text
+    events: Annotated[list[Event], Field(min_length=1)]
+
+
+class Webhook(Result):
+    id: str
+    url: str
+    events: list[Event]
+    created_at: datetime
+
+
+class NewWebhook(Webhook):
+    secret: str
+    """For any Standard Webhooks library."""
+
+
+class Attempt(Result):
+    at: datetime
+    status: int | None
+    """Of the receiver's answer. Only 2xx counts as delivered."""
+    error: str | None
+
+
+class Delivery(Result):
+    id: str
+    """Sent as `webhook-id`, the same on every attempt."""
+    payload: dict[str, Any]
+    state: Literal["pending", "delivered", "failed"]
+    attempts: list[Attempt]
+    created_at: datetime
+
+
+class RowInfluence(Result):
+    row: int
+    """The position in the training dataset's content, from 0."""
+    influence: float
+    """To first order, the change in the gap if this row were removed."""
+
+
+class TrainingRow(Result):
+    row: int
+    """The position in the training dataset's content, from 0."""
+    values: dict[str, int | float | str | datetime | date | None]
+
+
+class Health(Result):
+    status: Literal["ok"] = "ok"

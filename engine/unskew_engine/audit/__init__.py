@@ -1,1 +1,0 @@
-"""The `audit` job: rates by group, and a verdict. Start reading at `audit.py`."""

@@ -1,1 +1,0 @@
-"""Gaps between groups, and how sure we are of them."""

@@ -1,0 +1,1 @@
+"""Estimate what an edit would do without retraining. Estimates only steer searches."""

@@ -1,0 +1,1 @@
+"""The `audit` job: rates by group, and a verdict."""

@@ -1,0 +1,16 @@
+"""Refuse an `audit` job that cannot work."""
+
+from unskew_engine.jobs import Inputs
+from unskew_engine.jobs.audit.decisions import logged_decisions, scope_of
+from unskew_engine.metrics.evaluation import labelled_rows
+from unskew_engine.metrics.groups import partitions
+from unskew_schemas.audit import AuditOptions
+
+
+def check(options: AuditOptions, inputs: Inputs) -> None:
+    partitions(inputs.table, options)
+    scope = scope_of(options, inputs)
+    if options.decision_column:
+        logged_decisions(inputs.table, scope.rows, options)
+    elif inputs.training:
+        labelled_rows(inputs.table, inputs.training, needs_label=False)

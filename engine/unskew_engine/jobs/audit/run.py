@@ -1,0 +1,71 @@
+"""Audit logged decisions, or a model's. If a model fails, explain its worst gap."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unskew_engine.errors import InputError
+from unskew_engine.jobs import Inputs, Outputs, run_job
+from unskew_engine.jobs.audit.decisions import Decisions, Scope, logged_decisions, scope_of
+from unskew_engine.jobs.audit.verdict import audit, worst_check
+from unskew_engine.metrics.drift import doubts_about
+from unskew_engine.metrics.evaluation import labelled_rows, table_notices
+from unskew_engine.models.model import Model
+from unskew_engine.progress import Progress
+from unskew_engine.tables.table import Table
+from unskew_schemas.audit import AuditOptions, AuditResult
+from unskew_schemas.base import Notice
+from unskew_schemas.explain import CauseChanges, ExplainOptions, ExplainResult
+
+
+def run(options: AuditOptions, inputs: Inputs, model: Model | None, progress: Progress) -> Outputs:
+    progress(0.05, "auditing")
+    table, scope = inputs.table, scope_of(options, inputs)
+    if model is None:
+        return Outputs(audit(table, scope, logged_decisions(table, scope.rows, options), options))
+    result = audit(table, scope, _decisions_of(model, table, scope), options)
+    result.reproduction = model.reproduction
+
+    # Only a pass clears the known causes. A run that proves nothing either way must not.
+    if result.verdict == "pass" and inputs.previous_causes is not None:
+        gone = [cause.text for cause in inputs.previous_causes]
+        result.since_last_run = CauseChanges(current=[], new=[], gone=gone)
+    if not (options.explain and (asked := _worst_gap(result, options.seed))):
+        return Outputs(result)
+    try:
+        audited = replace(inputs, table=table.take(scope.rows))
+        explained = run_job("explain", asked, audited, model, progress)
+    except InputError as error:
+        message = f"The worst gap could not be explained. {error.message}"
+        result.warnings.append(Notice(code="not_explained", message=message))
+        return Outputs(result)
+    assert isinstance(explained.result, ExplainResult)
+    result.explanation, result.since_last_run = explained.result, explained.result.since_last_run
+    return replace(explained, result=result)
+
+
+def _decisions_of(model: Model, table: Table, scope: Scope) -> Decisions:
+    training = model.training
+    typed, outcome, weights = labelled_rows(table, training, needs_label=False)
+    typed, outcome, weights = typed.take(scope.rows), outcome[scope.rows], weights[scope.rows]
+    favorable = (model.predictor.predict(typed) if typed.rows else np.zeros(0)) > training.cutoff
+    notices = [each for each in model.notices if each.code == "poor_reproduction"]
+    notices += doubts_about(typed, favorable, training) + table_notices(typed, outcome, training)
+    return Decisions(favorable, outcome, weights, notices)
+
+
+def _worst_gap(result: AuditResult, seed: int) -> ExplainOptions | None:
+    if not (found := worst_check(result.groups, "fail")):
+        return None
+    group, check = found
+    rival = next(each for each in result.groups if each.text == check.against)
+    is_ratio = check.measure == "impact_ratio"
+    if check.value is None or (check.value > 1 if is_ratio else check.value < 0):
+        group, rival = rival, group
+    return ExplainOptions(
+        privileged=rival.pattern,
+        protected=group.pattern,
+        metric="statistical_parity" if check.measure == "impact_ratio" else check.measure,
+        entity_column=result.entity_column or False,
+        seed=seed,
+    )

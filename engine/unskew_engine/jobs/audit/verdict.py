@@ -1,0 +1,126 @@
+"""Measure every group, give the verdict, and say it in words."""
+
+from dataclasses import replace
+
+from unskew_engine.errors import MAX_NAMED
+from unskew_engine.jobs.audit.comparison import Comparison, rates_of, worst
+from unskew_engine.jobs.audit.decisions import Decisions, Scope
+from unskew_engine.jobs.audit.doubts import doubts_among, find_doubts, rules_out_pass
+from unskew_engine.metrics.groups import partitions
+from unskew_engine.tables.entities import find_entities
+from unskew_engine.tables.table import Table
+from unskew_schemas.audit import AuditedGroup, AuditOptions, AuditResult, Check, Verdict
+from unskew_schemas.base import Notice, notices_of
+
+# These are no reason for doubt, but they say whom the verdict speaks for.
+SAID_LAST = ("rows_without_decision", "rows_without_date", "unknown_group", "entity_column")
+
+
+def audit(table: Table, scope: Scope, decisions: Decisions, options: AuditOptions) -> AuditResult:
+    """Groups come from the whole table, so that one which is absent from the window is listed."""
+    whole = partitions(table, options)
+    singles = [each for each in whole if len(each.columns) == 1]
+    codes, columns = [each.codes for each in singles], [each.columns[0] for each in singles]
+    entities = find_entities(table, options.entity_column, codes, columns)
+    entities = entities and entities.take(scope.rows)
+    entity = entities.codes if entities else None
+    comparisons = [
+        Comparison(replace(each, codes=each.codes[scope.rows]), decisions, entity, options)
+        for each in whole
+    ]
+    count = sum(each.count for each in comparisons)
+    groups = [group for each in comparisons for group in each.groups(count)]
+    warnings = scope.notices + decisions.notices
+    warnings += find_doubts(singles, comparisons, scope, decisions, options)
+    if scope.rows.any():
+        warnings += _notices(comparisons) + ([entities.notice()] if entities else [])
+    said_first = doubts_among(warnings)
+    doubts = [each for each in said_first if rules_out_pass(each, options)]
+    verdict = worst(group.verdict for group in groups if group.verdict)
+    verdict = "insufficient_evidence" if doubts and verdict == "pass" else verdict
+    not_assessed = [group.text for group in groups if not group.assessed]
+
+    sentences = [*(each.message for each in said_first), _finding(verdict, groups)]
+    sentences += [each.message for each in warnings if each.code in SAID_LAST]
+    if not_assessed and scope.rows.any():
+        more = len(not_assessed) - MAX_NAMED
+        sentences.append(
+            f"Not assessed, with under {options.min_group_rows:,} rows: "
+            + "; ".join(not_assessed[:MAX_NAMED])
+            + (f"; and {more:,} more." if more > 0 else ".")
+        )
+    ratios = [group.impact_ratio for group in groups if group.impact_ratio is not None]
+    return AuditResult(
+        verdict=verdict,
+        summary=" ".join(sentences),
+        doubts=doubts,
+        entity_column=entities.column if entities else None,
+        not_assessed=not_assessed,
+        rows=len(decisions.favorable),
+        lowest_impact_ratio=min(ratios, default=None),
+        comparisons=count,
+        accuracy=decisions.accuracy,
+        groups=groups,
+        breakdowns=[each.breakdown() for each in comparisons],
+        warnings=warnings,
+    )
+
+
+def worst_check(groups: list[AuditedGroup], verdict: Verdict) -> tuple[AuditedGroup, Check] | None:
+    """Of the checks with that verdict, the one that is furthest past its limit."""
+
+    def excess(check: Check) -> float:
+        ends = check.adjusted_interval or [check.value]
+        if check.measure == "impact_ratio":
+            return check.limit - max(min(end, 1 / end) if end else 0 for end in ends)
+        return min(abs(end or 0) for end in ends) - check.limit
+
+    found = [(g, check) for g in groups for check in g.checks if check.verdict == verdict]
+    return max(found, key=lambda pair: excess(pair[1]), default=None)
+
+
+def _finding(verdict: Verdict, groups: list[AuditedGroup]) -> str:
+    if verdict == "pass":
+        return "The audit passes: every assessed group is within the limits."
+    opening = "The audit fails" if verdict == "fail" else "The evidence is insufficient"
+    if not (found := worst_check(groups, verdict)):
+        return f"{opening}."
+    group, check = found
+    is_ratio = check.measure == "impact_ratio"
+    measure = "impact ratio" if is_ratio else f"{check.measure.replace('_', ' ')} gap"
+    if verdict == "fail":
+        rival = next(each for each in groups if each.text == check.against)
+        pairs = {
+            rate.words: (getattr(group, rate.name) or 0, getattr(rival, rate.name) or 0)
+            for rate in rates_of(check.measure)
+        }
+        words, (own, other) = max(pairs.items(), key=lambda item: abs(item[1][0] - item[1][1]))
+        size = "" if check.value is None else f" of {check.value:.2f}"
+        return (
+            f"{opening}: the {words} is {own:.1%} for {group.text} and {other:.1%} for "
+            f"{rival.text}, and that {measure}{size} is past the limit of {check.limit:g}."
+        )
+    if check.value is None:
+        reason = group.undefined.get(check.measure, "")
+        return f"{opening}: {group.text} has no {measure}. {reason}".strip()
+    return (
+        f"{opening}: the {measure} of {group.text} is {check.value:.2f}, and its {group.rows:,} "
+        f"rows cannot show on which side of {check.limit:g} the true one lies."
+    )
+
+
+def _notices(comparisons: list[Comparison]) -> list[Notice]:
+    found = []
+    for each in comparisons:
+        partition, unknown = each.partition, each.breakdown().unknown_rows
+        columns, is_single = " and ".join(partition.columns), len(partition.columns) == 1
+        messages = {
+            "unknown_group": is_single
+            and unknown
+            and f"{unknown:,} rows have no value for {columns} and are in none of its groups.",
+            "reference_too_small": partition.named != each.named
+            and f"The named reference for {columns} has too few rows, so the best-treated group "
+            "takes its place.",
+        }
+        found += notices_of(messages)
+    return found

@@ -1,0 +1,1 @@
+"""The `explain` job: which parts of the training data widen the gap."""

@@ -1,0 +1,177 @@
+"""Propose next steps from first-order row effects, at the model that the steps so far give."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+
+from unskew_engine.arrays import Floats, Ints
+from unskew_engine.errors import InputError
+from unskew_engine.influence.estimator import Estimator
+from unskew_engine.search.analysis import Analysis
+from unskew_engine.search.climb import climb
+from unskew_engine.search.space import FINE_QUANTILES, PatternSpace, unpack
+from unskew_engine.search.updates import Updater
+from unskew_engine.tables.changes import mutable_columns
+from unskew_engine.tables.predicates import covers
+from unskew_engine.tables.training import TrainingSet
+from unskew_schemas.patterns import Change, Predicate
+from unskew_schemas.repair import Action, RepairOptions, Step
+
+MIN_ROWS = 10
+# A further condition must raise a proposal's merit by this share.
+MIN_MERIT_GAIN = 0.03
+# What a row must add to be in a pattern, in mean effects. Higher prices give narrower patterns.
+ROW_PRICES = (0, 0.5, 1.5)
+# Of the gap left to close. First order mostly underestimates, so these reach further down.
+STRIDES = (1, 0.8, 0.6, 0.4, 0.2)
+UPDATED_PATTERNS = 4
+
+Conditions = tuple[Predicate, ...]
+Merit = Callable[[Floats, Floats], Floats]
+"""Of patterns, from their summed effects and their rows."""
+
+
+class Proposer:
+    def __init__(
+        self,
+        analysis: Analysis,
+        space: PatternSpace,
+        labels: list[Conditions],
+        options: RepairOptions,
+        room: float,
+        sign: float,
+    ) -> None:
+        """`labels` start each pattern. `room` is the share of rows that may still be touched.
+
+        `sign` is that of the gap to close. Near zero, this model's own may be the other.
+        """
+        self._sign = sign
+        self._analysis, self._space, self._labels, self._options = analysis, space, labels, options
+        self._training = training = analysis.model.training
+        self._estimator = Estimator.on_all_rows(analysis.model, analysis.search)
+        rows = training.table.rows
+        self._fewest, self._most = max(options.min_support * rows, MIN_ROWS), room * rows
+        self._starts = np.append(0, np.cumsum(space.value_bins + 2))
+        self._bins = (
+            (space.bins_of(training.table) + self._starts[:-1, None]).astype(np.int32).T.copy()
+        )
+        self._conditions = space.conditions(FINE_QUANTILES)
+        self._removal = self._closed_by_removing(flipped=False)
+
+    def reweights(self) -> Iterator[Step]:
+        """Down for rows that widen the gap, and up for rows that narrow it."""
+        unit = np.abs(self._removal).mean()
+        for sign, factor in ((1, 0.5), (-1, 2.0)):
+            for price in ROW_PRICES:
+
+                def merit(effect: Floats, rows: Floats, price: float = price) -> Floats:
+                    return np.asarray(effect - price * unit * rows)
+
+                for pattern in self._climbs(sign * self._removal, merit):
+                    yield Step(action="reweight", pattern=list(pattern), factor=factor)
+
+    def whole_steps(self, action: Action, needed: float) -> Iterator[Step]:
+        """These have no strength to tune, so their patterns come in several sizes."""
+        effects = self._removal
+        if action == "relabel":
+            effects = effects - self._closed_by_removing(flipped=True)
+        unit = float(np.abs(effects).mean())
+        patterns: dict[Conditions, None] = {}
+        for stride in STRIDES:
+
+            def merit(effect: Floats, rows: Floats, goal: float = stride * needed) -> Floats:
+                closeness: Floats = (
+                    goal / np.maximum(np.abs(effect), goal) * np.minimum(effect, goal)
+                )
+                return closeness - 0.05 * unit * rows
+
+            patterns |= dict.fromkeys(self._climbs(effects, merit))
+        if action == "update":
+            ranked = list(patterns)[:: max(len(patterns) // UPDATED_PATTERNS, 1)]
+            yield from filter(None, map(self._update, ranked))
+        else:
+            yield from (step_on(self._training, action, pattern) for pattern in patterns)
+
+    def _update(self, pattern: Conditions) -> Step | None:
+        mutable = mutable_columns(self._training, self._options)
+        with suppress(InputError):
+            if update := Updater(self._analysis, self._estimator, pattern).best(mutable):
+                return Step(action="update", pattern=list(pattern), changes=update.changes)
+        return None
+
+    def _closed_by_removing(self, *, flipped: bool) -> Floats:
+        rows, estimator = self._training.distinct, self._estimator
+        change = (
+            estimator.effects_of(rows.table, ~rows.favorable) if flipped else estimator.row_effects
+        )[rows.index]
+        closed: Floats = -self._sign * change * self._training.weights
+        return closed
+
+    def _climbs(self, effects: Floats, merit: Merit) -> Iterator[Conditions]:
+        """From each label, add the best condition for as long as that pays, giving every stop."""
+        for root in self._labels:
+            yield from self._climb(root, effects, merit)
+
+    def _climb(self, root: Conditions, effects: Floats, merit: Merit) -> Iterator[Conditions]:
+        """A candidate is a list of positions among the conditions."""
+        column, first, last = unpack(self._conditions)
+        low, high = self._starts[column] + first, self._starts[column] + last + 1
+        members = np.flatnonzero(covers(root, self._training.table))
+
+        def extensions(chosen: Ints) -> Ints:
+            free = np.flatnonzero(~np.isin(column, column[chosen]))
+            return np.column_stack([np.tile(chosen, (len(free), 1)), free])
+
+        def merits(candidates: Ints) -> Floats:
+            bins, added = self._bins[members], candidates[:, -1]
+            totals = (
+                np.append(0, np.bincount(bins.ravel(), each, self._starts[-1]).cumsum())
+                for each in (effects[members].repeat(bins.shape[1]), None)
+            )
+            effect, rows = (each[high[added]] - each[low[added]] for each in totals)
+            # Too many rows are worth only the part that a later condition could keep.
+            kept = np.minimum(self._most / rows.clip(min=1), 1)
+            most = max(0.8 * len(members), self._most)
+            values = merit(effect * kept, rows * kept)
+            return np.where((rows >= self._fewest) & (rows <= most), values, -np.inf)
+
+        chosen: Ints = np.zeros(0, dtype=np.intp)
+        room = self._options.max_predicates - len(root)
+        stops = climb(chosen, 0, extensions, merits, MIN_MERIT_GAIN, room)
+        next(stops)
+        while stop := next(stops, None):
+            chosen, at = stop[0], stop[0][-1]
+            own = self._bins[members, column[at]]
+            members = members[(own >= low[at]) & (own < high[at])]
+            if len(members) <= self._most:
+                yield (*self._space.predicates(-np.sort(-self._conditions[chosen])), *root)
+            else:
+                # A pattern that is too large has no merit yet for the next condition to beat.
+                stops = islice(
+                    climb(chosen, 0, extensions, merits, MIN_MERIT_GAIN, room - len(chosen)),
+                    1,
+                    None,
+                )
+
+
+def step_on(training: TrainingSet, action: Action, pattern: Conditions) -> Step:
+    """A removal, or a relabelling to the commonest value of the class that the rows lack most."""
+    if action == "remove":
+        return Step(action=action, pattern=list(pattern))
+    mostly_favorable = training.favorable[covers(pattern, training.table)].mean() > 0.5
+    label = training.table[training.label].take(training.favorable != mostly_favorable)
+    counts = np.unique(label.values[~label.missing], return_counts=True)[1]
+    change = Change(column=label.name, set=label.distinct_values()[counts.argmax()])
+    return Step(action=action, pattern=list(pattern), changes=[change])
+
+
+def label_conditions(training: TrainingSet) -> list[Conditions]:
+    """For the favourable rows, and for the others."""
+    label, found = training.table[training.label], []
+    for rows in (training.favorable, ~training.favorable):
+        first, *more = label.take(rows).distinct_values()[:1000]
+        value = (first, *more) if more else first
+        found.append((Predicate(column=label.name, op="in" if more else "=", value=value),))
+    return list(found)

@@ -1,0 +1,1 @@
+"""The `suspects` job: clusters of training rows that look injected and widen the gap."""

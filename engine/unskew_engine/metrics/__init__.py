@@ -1,0 +1,1 @@
+"""Rates, gaps and their intervals, and the held-out rows that confirm an effect."""

@@ -1,0 +1,157 @@
+"""Measure gap and accuracy on a set of evaluation rows, for a batch of models at once.
+
+A score is the log-odds of the favourable outcome. A batch of scores is a tensor that is shaped
+[rows, models].
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unskew_engine.arrays import Floats, Mask
+from unskew_engine.metrics.disparity import Disparity
+from unskew_engine.metrics.evaluation import GROUP_FIELDS, EvaluationSet
+from unskew_engine.metrics.rates import (
+    FAVORABLE,
+    OUTCOMES,
+    UNFAVORABLE,
+    UNLABELLED,
+    Rate,
+    gap_of,
+    largest,
+    rate_gaps,
+    responsibility,
+)
+from unskew_engine.numerics.matrix import Precisions
+from unskew_schemas.gaps import GapOptions
+
+# Decisions have no gradient, so a sigmoid of this width, in log-odds, replaces the step.
+STEP_WIDTH = 0.25
+
+
+@dataclass(frozen=True)
+class Impact:
+    """What a batch of changed models does, compared with the original."""
+
+    gap_change: Floats
+    """NaN where the changed model is constant, or its gap undefined."""
+    accuracy_drop: Floats
+
+    def responsibility(self, gap: float) -> Floats:
+        return responsibility(gap, gap + self.gap_change)
+
+    @classmethod
+    def joined(cls, parts: list["Impact"]) -> "Impact":
+        return cls(
+            *(np.concatenate(each) for each in zip(*(vars(p).values() for p in parts), strict=True))
+        )
+
+
+class Evaluator:
+    """Holds the original model's scores, and compares other scores of the same rows with them."""
+
+    def __init__(
+        self,
+        rows: EvaluationSet,
+        scores: Tensor,
+        cutoff: float,
+        options: GapOptions,
+        part: Mask | slice = slice(None),
+    ) -> None:
+        self.rows, self.scores, self.cutoff, self.options = rows, scores, cutoff, options
+        self.metric, self.on_decisions = options.metric, options.basis == "decision"
+        self._part = part
+        cells = [(rows.outcome == o) & (rows.group == g) for o in OUTCOMES for g in GROUP_FIELDS]
+        self.cell_weights = self._on_device(np.stack(cells) * rows.weights)
+        self._labelled = self._on_device(rows.weights * (rows.outcome != UNLABELLED))
+        # Turning a decision favourable gains this much correct weight.
+        self._gain = self._on_device(
+            rows.weights * ((rows.outcome == FAVORABLE) * 1.0 - (rows.outcome == UNFAVORABLE))
+        )
+        self._decisions = self.decisions(scores)
+        self.weight = self._totals(torch.ones_like(scores))
+        self.predicted = self._totals(self.predictions(scores))
+        self.gap = float(gap_of(self.metric, self.predicted, self.weight)[0])
+        self.is_constant = bool(self._decisions.min() == self._decisions.max())
+
+    def part(self, rows: Mask) -> "Evaluator":
+        if rows.all():
+            return self
+        scores = self.scores[torch.from_numpy(rows)]
+        return Evaluator(self.rows.take(rows), scores, self.cutoff, self.options, rows)
+
+    def select(self, scores: Floats) -> Tensor:
+        """A batch for these rows, from one or several models' scores of all evaluation rows."""
+        return torch.from_numpy(np.atleast_2d(scores)[:, self._part]).T
+
+    def decisions(self, scores: Tensor) -> Tensor:
+        return torch.gt(scores, self.cutoff, out=torch.empty_like(scores))
+
+    def predictions(self, scores: Tensor) -> Tensor:
+        return self.decisions(scores) if self.on_decisions else scores.sigmoid()
+
+    @cached_property
+    def disparity(self) -> Disparity:
+        rows, scores = self.rows, self.scores[:, 0]
+        predicted = (scores > self.cutoff if self.on_decisions else scores.sigmoid()).cpu().numpy()
+        entity = rows.entities.codes if rows.entities else None
+        groups = len(GROUP_FIELDS)
+        return Disparity(predicted, rows.outcome, rows.weights, rows.group, groups, entity)
+
+    def gaps(self, scores: Tensor) -> Floats:
+        return gap_of(self.metric, self._totals(self.predictions(scores)), self.weight)
+
+    def rates_after(self, rate: Rate, scores: Tensor, whole: "Evaluator") -> Floats:
+        """Each group's rate on the `whole` set, plus its change on this part of it."""
+        after = rate.of(self._totals(self.predictions(scores)), self.weight)
+        return rate.of(whole.predicted, whole.weight) + after - rate.of(self.predicted, self.weight)
+
+    def gap_after(self, scores: Tensor, whole: "Evaluator") -> Floats:
+        """The gap after a change. It goes rate by rate, since another may become the widest."""
+        return largest(rate_gaps(self.metric, lambda rate: self.rates_after(rate, scores, whole)))
+
+    def accuracy(self, scores: Tensor) -> Floats:
+        gained = (self._gain[scores.dtype] @ self.decisions(scores)).cpu().numpy()
+        weights, outcome = self.rows.weights, self.rows.outcome
+        correct = gained + weights[outcome == UNFAVORABLE].sum()
+        accuracy: Floats = correct / weights[outcome != UNLABELLED].sum()
+        return accuracy
+
+    def impact(self, scores: Tensor, outside: Tensor | None = None) -> Impact:
+        """`outside` is 1 for the rows that accuracy is compared on, and 0 for the rest."""
+        outside = torch.ones_like(scores) if outside is None else outside
+        decisions = self.decisions(scores)
+        predictions = decisions if self.on_decisions else scores.sigmoid()
+        after = gap_of(self.metric, self._totals(predictions), self.weight)
+        favorable = decisions.sum(dim=0).cpu().numpy()
+        constant = ((favorable == 0) | (favorable == len(scores))) & (not self.is_constant)
+        failed = scores[0].isnan().cpu().numpy()
+        flips = decisions.sub_(self._decisions.to(scores.dtype)).mul_(outside)
+        lost = -(self._gain[scores.dtype] @ flips)
+        drop = (lost / (self._labelled[scores.dtype] @ outside)).nan_to_num()
+        return Impact(np.where(constant | failed, np.nan, after - self.gap), drop.cpu().numpy())
+
+    @cached_property
+    def gap_gradient(self) -> Tensor:
+        """How the gap moves with each row's score, shaped [rows, 1]."""
+        # The gap depends on a few totals, so a central difference in each is exact enough.
+        steps = 1e-6 * np.maximum(self.weight.ravel(), 1e-9)
+        nudges = np.diag(steps).reshape(len(OUTCOMES), -1, len(steps))
+        higher = gap_of(self.metric, self.predicted + nudges, self.weight)
+        lower = gap_of(self.metric, self.predicted - nudges, self.weight)
+        by_total = self._on_device((higher - lower) / (2 * steps))[torch.float64]
+        width, centre = (STEP_WIDTH, self.cutoff) if self.on_decisions else (1.0, 0.0)
+        smooth = ((self.scores - centre) / width).sigmoid()
+        by_row = by_total @ self.cell_weights[torch.float64]
+        return by_row[:, None] * smooth * (1 - smooth) / width
+
+    def _totals(self, values: Tensor) -> Floats:
+        """Weighted sums, shaped [outcome, group, models]."""
+        sums = self.cell_weights[values.dtype] @ values
+        return np.asarray(sums.cpu(), np.float64).reshape(len(OUTCOMES), -1, values.shape[1])
+
+    def _on_device(self, values: Floats) -> Precisions:
+        return Precisions(torch.as_tensor(values, dtype=torch.float64, device=self.scores.device))

@@ -1,0 +1,152 @@
+"""Split rows into the groups of the sensitive columns and of their intersections."""
+
+import re
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+import numpy as np
+
+from unskew_engine.arrays import Ints
+from unskew_engine.errors import InputError, blaming, listing, quoted, suggestion
+from unskew_engine.tables.predicates import pattern_text
+from unskew_engine.tables.table import MAX_CODES, MISSING, Column, Table
+from unskew_engine.tables.values import Value, key_of, plain_number
+from unskew_schemas.audit import AuditOptions, Sensitive
+from unskew_schemas.patterns import Predicate
+
+MAX_GROUPS = 10_000
+UNKNOWN_VALUE = re.compile(
+    r"(.*[ _/-])?(unknown|unspecified|undisclosed|unreported|declined?|refused|withheld|missing"
+    r"|(not|non?)[ _-]?(known|stated|given|provided|specified|reported|disclosed|recorded"
+    r"|available|applicable|answer(ed)?|response|data|information)|prefers?[ _]not)([ _/-].*)?"
+    r"|unk|n/a|n\.a\.|na|nan|null|[?.-]+"
+)
+
+
+@dataclass(frozen=True)
+class Group:
+    values: dict[str, Value]
+    pattern: list[Predicate]
+    is_unknown: bool = False
+    """One of its values only says that the true one is not known."""
+
+    @property
+    def text(self) -> str:
+        return pattern_text(self.pattern)
+
+
+@dataclass(frozen=True)
+class Partition:
+    columns: list[str]
+    groups: list[Group]
+    codes: Ints
+    """Each row's group, or MISSING."""
+    named: int | None
+    """The group that the user made the reference."""
+
+
+def partitions(table: Table, options: AuditOptions) -> list[Partition]:
+    with blaming("sensitive"):
+        singles = [_of_column(table[each.column], each, options) for each in options.sensitive]
+        if len({each.columns[0] for each in singles}) < len(singles):
+            raise InputError("A column is listed twice.")
+    names = [each.columns[0] for each in singles]
+    if stray := [name for name in options.reference if key_of(name) not in map(key_of, names)]:
+        message = f"{listing(stray)} is not among the sensitive columns, {listing(names)}."
+        raise InputError(message, "reference")
+
+    found: list[Partition] = []
+    for size in range(1, len(singles) + 1 if options.intersections else 2):
+        for chosen in combinations(singles, size):
+            found.append(_crossed(chosen) if size > 1 else chosen[0])
+            _require_few(sum(len(each.groups) for each in found))
+    return found
+
+
+def _of_column(column: Column, sensitive: Sensitive, options: AuditOptions) -> Partition:
+    name = column.name
+    if sensitive.cuts:
+        if column.type != "numeric":
+            raise InputError(f"Column {quoted(name)} holds no numbers, so it takes no cuts.")
+        cuts = sorted(set(sensitive.cuts))
+        groups = [_range(name, low, high) for low, high in pairwise([None, *cuts, None])]
+        codes = np.searchsorted(cuts, column.values, "right")
+    else:
+        _require_categories(column)
+        values = column.distinct_values()
+        # Among codes of two letters, `NA` is one of them.
+        are_codes = all(len(str(value)) == 2 for value in values)
+
+        def means_unknown(value: Value) -> bool:
+            return not are_codes and bool(UNKNOWN_VALUE.fullmatch(key_of(value)))
+
+        groups = [
+            Group(
+                {name: value}, [Predicate(column=name, op="=", value=value)], means_unknown(value)
+            )
+            for value in values
+        ]
+        codes = np.searchsorted(np.unique(column.values[~column.missing]), column.values)
+
+    named = None
+    for value in (v for k, v in options.reference.items() if key_of(k) == key_of(name)):
+        known = [str(group.values[name]) for group in groups]
+        keys = [key_of(each).replace(" ", "") for each in known]
+        if (key := key_of(value).replace(" ", "")) not in keys:
+            message = f"Column {quoted(name)} has no group {quoted(value)}."
+            raise InputError(f"{message} {suggestion(value, known)}", "reference")
+        named = keys.index(key)
+    return Partition([name], groups, np.where(column.missing, MISSING, codes), named)
+
+
+def _range(name: str, low: float | None, high: float | None) -> Group:
+    start, end = (None if each is None else plain_number(each) for each in (low, high))
+    pattern = [] if start is None else [Predicate(column=name, op=">=", value=start)]
+    pattern += [] if end is None else [Predicate(column=name, op="<", value=end)]
+    value = f"< {end}" if start is None else f">= {start}" if end is None else f"{start} to < {end}"
+    return Group({name: value}, pattern)
+
+
+def _require_categories(column: Column) -> None:
+    name = quoted(column.name)
+    if column.type == "text" or len(column.categories) > MAX_GROUPS:
+        raise InputError(f"Column {name} has too many different values to form groups.")
+    if column.is_numeric and len(column.distinct_numbers) > MAX_CODES:
+        raise InputError(
+            f"Column {name} has {len(column.distinct_numbers):,} different numbers. Give cut "
+            f'points, as in {{"column": "{column.name}", "cuts": [25, 45]}}, or register the '
+            "dataset with the column declared categorical."
+        )
+
+
+def _crossed(parts: tuple[Partition, ...]) -> Partition:
+    """Only the combinations that occur. Codes keep them apart, whatever their names."""
+    known = np.all([part.codes != MISSING for part in parts], axis=0)
+    joint = np.zeros(np.count_nonzero(known), dtype=np.int64)
+    for part in parts:
+        joint = joint * len(part.groups) + part.codes[known]
+        joint = (np.cumsum(np.bincount(joint) > 0) - 1)[joint]
+        _require_few(joint.max(initial=-1) + 1)
+    example = np.zeros(joint.max(initial=-1) + 1, dtype=np.int64)
+    example[joint] = np.flatnonzero(known)
+    members = [[int(part.codes[row]) for part in parts] for row in example]
+    groups = []
+    for member in members:
+        own = [part.groups[code] for part, code in zip(parts, member, strict=True)]
+        values = {name: value for each in own for name, value in each.values.items()}
+        pattern = [predicate for each in own for predicate in each.pattern]
+        groups.append(Group(values, pattern, any(each.is_unknown for each in own)))
+    codes = np.full(len(known), MISSING)
+    codes[known] = joint
+    wanted = [part.named for part in parts]
+    named = next((place for place, member in enumerate(members) if member == wanted), None)
+    return Partition([part.columns[0] for part in parts], groups, codes, named)
+
+
+def _require_few(groups: int) -> None:
+    if groups > MAX_GROUPS:
+        raise InputError(
+            f"These columns form over {MAX_GROUPS:,} groups. Audit fewer at once, or set "
+            "intersections to false.",
+            "sensitive",
+        )

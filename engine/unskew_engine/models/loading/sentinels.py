@@ -1,0 +1,43 @@
+"""Notice a value that XGBoost was trained to treat as missing, which its file does not record."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from unskew_engine.arrays import Floats, Mask
+from unskew_engine.errors import InputError
+from unskew_engine.models.loading.upload import Upload
+from unskew_engine.models.sklearn_learner import SUREST, probabilities
+from unskew_engine.tables.values import plain_number
+
+# Zero is one, because XGBoost takes the absent cells of a sparse matrix as missing.
+USUAL_SENTINEL = re.compile(r"0|-1|-9+|99+")
+# In standard errors of the change in log loss.
+CLEAR_GAIN = 2
+
+
+def require_no_sentinel(upload: Upload, frame: pd.DataFrame, is_second_class: Mask) -> None:
+    """A booster fits its training rows best when it reads them as it did in training."""
+    if not upload.may_hide_sentinel:
+        return
+    numbers = frame.select_dtypes("number")
+    extremes = {plain_number(each) for each in pd.concat([numbers.min(), numbers.max()]).dropna()}
+    losses = _log_losses(upload, frame, is_second_class)
+    for value in sorted(each for each in extremes if USUAL_SENTINEL.fullmatch(str(each))):
+        blanked = frame.copy()
+        blanked[numbers.columns] = numbers.mask(numbers == value)
+        gains = losses - _log_losses(upload, blanked, is_second_class)
+        if gains.sum() > CLEAR_GAIN * np.linalg.norm(gains):
+            cause = " (as it is in a sparse matrix)" if value == 0 else ""
+            raise InputError(
+                f"The booster seems to have been trained with {value} as missing{cause}, which "
+                f'its file does not record. Give {{"missing": {value}}} in params, or '
+                '{"missing": null} if only empty cells were missing.',
+                "params",
+            )
+
+
+def _log_losses(upload: Upload, frame: pd.DataFrame, is_second_class: Mask) -> Floats:
+    both = probabilities(upload.fitted, frame).astype(float)
+    return np.asarray(-np.log(np.where(is_second_class, both[:, 1], both[:, 0]).clip(SUREST)))

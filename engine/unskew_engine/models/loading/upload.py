@@ -1,0 +1,91 @@
+"""What every kind of model file becomes, and the refusals that they share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib import import_module
+from io import BytesIO
+from typing import Any
+from zipfile import ZipFile
+
+from unskew_engine.errors import InputError, first_line
+from unskew_schemas.base import Notice
+from unskew_schemas.models import OwnPredictions
+
+MAX_MODEL_BYTES = 1024**3
+EXPORT_AGAIN = "Export it again, or pass the live model to client.import_model."
+
+
+@dataclass(frozen=True)
+class Upload:
+    fitted: Any
+    """Has `classes_`, `n_features_in_`, and `predict_proba` or `decision_function`."""
+    template: Any
+    """An unfitted scikit-learn estimator that holds the recipe."""
+    names: list[str] | None
+    """Of the inputs, if the file records them."""
+    fit_arguments: dict[str, Any] = field(default_factory=dict)
+    own_predictions: OwnPredictions | None = None
+    other_release: str | None = None
+    """If another release of scikit-learn saved it, what to tell the owner should it fail."""
+    may_hide_sentinel: bool = False
+    """Whether it is an XGBoost model, and nothing says which value it took as missing."""
+    notices: list[Notice] = field(default_factory=list)
+    """What had to be assumed, which matters unless the copy is checked."""
+
+
+def damaged(cause: str) -> InputError:
+    return InputError(f"The model file is damaged: {cause}. {EXPORT_AGAIN}", "file")
+
+
+def not_a_classifier(what: str) -> InputError:
+    return InputError(
+        f"The model is {what}, and Unskew explains classifiers with two classes. Train one that "
+        "predicts the favourable outcome against the rest.",
+        "file",
+    )
+
+
+@contextmanager
+def reading_model() -> Iterator[None]:
+    """A library can raise anything on a file that it did not write."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise damaged(f"reading it raised {first_line(error)}") from error
+
+
+def optional_library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This model needs {name}, which the worker lacks. Install Unskew there with the "
+            f"extra: pip install '.[{name}]'.",
+            "file",
+        ) from error
+    # What the system's loader raises, and what XGBoost turns that into.
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(
+            f"The worker has {name} but cannot load it, which usually means that OpenMP is "
+            "missing. Install it there: `brew install libomp` on macOS, or `apt-get install "
+            "libgomp1` on Debian and Ubuntu.",
+            "file",
+        ) from error
+
+
+def open_archive(content: bytes) -> ZipFile:
+    archive = ZipFile(BytesIO(content))
+    require_size(sum(member.file_size for member in archive.infolist()))
+    return archive
+
+
+def require_size(size: int) -> None:
+    if size > MAX_MODEL_BYTES:
+        raise InputError(
+            f"The model takes {size:,} bytes unpacked, and the limit is {MAX_MODEL_BYTES:,}. "
+            "Use fewer or shallower trees.",
+            "file",
+        )

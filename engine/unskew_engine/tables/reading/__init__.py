@@ -1,0 +1,1 @@
+"""Read users' files into typed tables. Start at `files.py`."""

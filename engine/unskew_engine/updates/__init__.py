@@ -1,1 +1,0 @@
-"""Change the rows of a pattern, where the other searches remove them."""
