@@ -160,7 +160,8 @@ def test_limits_on_requests_and_on_queued_jobs_hold_for_each_project_alone(tmp_p
         deployment.settings["redis_url"] = deployment.enter_context(redis_server())
         deployment.start_api()
         greedy, other = deployment.new_project(), deployment.new_project()
-        request = register(greedy)
+        # Five of the 20 requests: two uploads, a model and two jobs.
+        request = register(greedy, greedy.client.upload(TRAIN))
         assert greedy.post("/v1/jobs", json=request).status_code == 202
         assert problem(greedy.post("/v1/jobs", json=request), 429)["code"] == "queue_full"
         answers = [greedy.get("/v1/jobs") for _ in range(16)]
