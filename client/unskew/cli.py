@@ -4,18 +4,34 @@ import atexit
 import logging
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
-from unskew import job_commands
+from unskew.purposes import PURPOSES
 from unskew_store.logs import log_to_stderr
 
 if TYPE_CHECKING:
     from unskew_store.store import Store
 
+
+class Commands(TyperGroup):
+    """Builds a job's command only when it is called, because that loads the schemas."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if (name := args[0]) in PURPOSES:
+            from unskew.job_commands import job_command
+
+            single = typer.Typer(add_completion=False, rich_markup_mode=None)
+            single.command(name)(job_command(name))
+            self.add_command(typer.main.get_command(single))
+        return super().resolve_command(ctx, args)
+
+
 app = typer.Typer(
+    cls=Commands,
     help="Find the part of your training data that makes your classifier unfair.",
     no_args_is_help=True,
     add_completion=False,
@@ -37,8 +53,9 @@ def demo(
     run_demo(port, keep_serving=not exit)
 
 
-for command in job_commands.COMMANDS:
-    app.command()(command)
+# These only list the job commands in `--help`. `Commands` puts the real one in its place.
+for kind, purpose in PURPOSES.items():
+    app.command(kind, help=purpose)(lambda: None)
 
 
 @app.command()

@@ -2,24 +2,34 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, Unpack
 from urllib.parse import quote
 
 import pandas as pd
 
-from unskew.conditions import Conditions, as_predicates, as_what_if
+from unskew.annotations import item_type
+from unskew.conditions import Conditions, OneOrMore, SensitiveColumns, as_list, expanded
 from unskew.connection import OnProgress as OnProgress
 from unskew.connection import UnskewError, as_json, path_of
 from unskew.datasets import Data, DatasetClient
 from unskew.exporting import bundle, export
 from unskew.frames import apply_plan
+from unskew.keywords import (
+    AuditKeywords,
+    ExplainKeywords,
+    ImportKeywords,
+    JobKeywords,
+    ModelKeywords,
+    RepairKeywords,
+    SuspectsKeywords,
+)
 from unskew.own_predictions import own_predictions
 from unskew_schemas.audit import AuditResult
-from unskew_schemas.base import Scalar
 from unskew_schemas.explain import ExplainResult
 from unskew_schemas.gaps import GapResult
+from unskew_schemas.kinds import KINDS
 from unskew_schemas.models import OwnPredictions
 from unskew_schemas.repair import Plan, RepairResult
 from unskew_schemas.resources import (
@@ -35,7 +45,6 @@ from unskew_schemas.resources import (
 )
 from unskew_schemas.suspects import SuspectsResult
 
-Favorable = Scalar | Sequence[Scalar]
 Resource = Dataset | Model | Job | Schedule | Webhook
 Finished = Job | GapResult | AuditResult | str
 """A job, its id, or its result."""
@@ -45,16 +54,23 @@ Found = TypeVar("Found")
 class Client(DatasetClient):
     """By default uses `UNSKEW_URL` and `UNSKEW_API_KEY`, or the local service and its key."""
 
-    def create_model(self, train: Data, label: str, favorable: Favorable, **options: Any) -> Model:
+    def create_model(
+        self, train: Data, label: str, favorable: OneOrMore, **options: Unpack[ModelKeywords]
+    ) -> Model:
         """Start a fit. Jobs about the model wait for it, so the caller need not."""
-        return Model(**self._post("models", self._target(train, label, favorable) | options))
+        return Model(**self._post("models", {**self._target(train, label, favorable), **options}))
 
     def import_model(
-        self, model: Any, train: Data, label: str, favorable: Favorable, **options: Any
+        self,
+        model: Any,
+        train: Data,
+        label: str,
+        favorable: OneOrMore,
+        **options: Unpack[ImportKeywords],
     ) -> Model:
         """Register your own fitted model, or its file, with the data that it was trained on."""
-        content, params = export(model, options.pop("params", {}))
-        spec = self._target(train, label, favorable) | options | {"params": params}
+        content, params = export(model, dict(options.get("params", {})))
+        spec = {**self._target(train, label, favorable), **options, "params": params}
         if not isinstance(model, str | Path):
             content = bundle(content, self._own_predictions(model, train, spec))
         filename = Path(model).name if isinstance(model, str | Path) else type(model).__name__
@@ -67,40 +83,57 @@ class Client(DatasetClient):
         model: Model | str | None,
         test: Data,
         privileged: Conditions | None = None,
-        **options: Any,
+        *,
+        name: str | None = None,
+        **options: Unpack[JobKeywords],
     ) -> Job:
-        return Job(
-            **self._post("jobs", self._job(kind, model, test, privileged=privileged, **options))
-        )
+        """Start a job without waiting for it. `name` is for the dataset that a repair makes."""
+        given = {**options, **_without_none(privileged=privileged, name=name)}
+        return Job(**self._post("jobs", self._job(kind, model, test, given)))
 
     def explain(
-        self, model: Model | str, test: Data, privileged: Conditions, **options: Any
+        self,
+        model: Model | str,
+        test: Data,
+        privileged: Conditions,
+        **options: Unpack[ExplainKeywords],
     ) -> ExplainResult:
         """Submit an `explain` job and wait for its result."""
-        return self._result(
-            ExplainResult, self.submit("explain", model, test, privileged, **options)
-        )
+        request = self._job("explain", model, test, {"privileged": privileged, **options})
+        return self._result(ExplainResult, request)
 
     def suspects(
-        self, model: Model | str, test: Data, privileged: Conditions, **options: Any
+        self,
+        model: Model | str,
+        test: Data,
+        privileged: Conditions,
+        **options: Unpack[SuspectsKeywords],
     ) -> SuspectsResult:
         """Submit a `suspects` job and wait for its result."""
-        return self._result(
-            SuspectsResult, self.submit("suspects", model, test, privileged, **options)
-        )
-
-    def audit(
-        self, model: Model | str | None, test: Data, sensitive: Sequence[Any], **options: Any
-    ) -> AuditResult:
-        """Submit an `audit` job and wait. For logged decisions, pass None and `decision_column`."""
-        job = self.submit("audit", model, test, sensitive=sensitive, **options)
-        return self._result(AuditResult, job)
+        request = self._job("suspects", model, test, {"privileged": privileged, **options})
+        return self._result(SuspectsResult, request)
 
     def repair(
-        self, model: Model | str, test: Data, privileged: Conditions, **options: Any
+        self,
+        model: Model | str,
+        test: Data,
+        privileged: Conditions,
+        **options: Unpack[RepairKeywords],
     ) -> RepairResult:
         """Submit a `repair` job and wait for its result."""
-        return self._result(RepairResult, self.submit("repair", model, test, privileged, **options))
+        request = self._job("repair", model, test, {"privileged": privileged, **options})
+        return self._result(RepairResult, request)
+
+    def audit(
+        self,
+        model: Model | str | None,
+        test: Data,
+        sensitive: SensitiveColumns,
+        **options: Unpack[AuditKeywords],
+    ) -> AuditResult:
+        """Submit an `audit` job and wait. For logged decisions, pass None and `decision_column`."""
+        request = self._job("audit", model, test, {"sensitive": sensitive, **options})
+        return self._result(AuditResult, request)
 
     def plan(self, job: Finished) -> Plan:
         return Plan(**self._get(f"{_path('jobs', job)}/plan"))
@@ -126,10 +159,11 @@ class Client(DatasetClient):
         *,
         timezone: str = "UTC",
         name: str | None = None,
-        **options: Any,
+        privileged: Conditions | None = None,
+        **options: Unpack[JobKeywords],
     ) -> Schedule:
         """Pass `name@latest` for the model or the data, and each run takes the newest version."""
-        job = self._job(kind, model, test, **options)
+        job = self._job(kind, model, test, {**options, **_without_none(privileged=privileged)})
         request = {"cron": cron, "timezone": timezone, "name": name, "job": job}
         return Schedule(**self._post("schedules", request))
 
@@ -193,10 +227,8 @@ class Client(DatasetClient):
     def delete(self, resource: Resource, *, copies: bool = False) -> None:
         """With `copies`, a dataset's repaired copies go too. Otherwise a warning names them."""
         kind = Webhook if isinstance(resource, Webhook) else type(resource)
-        path, params = (
-            _path(f"{kind.__name__.lower()}s", resource),
-            {"copies": True} if copies else {},
-        )
+        path = _path(f"{kind.__name__.lower()}s", resource)
+        params = {"copies": True} if copies else {}
         if (answer := self._send("DELETE", path, params=params)).content:
             warnings.warn(answer.json()["detail"], stacklevel=2)
 
@@ -207,18 +239,13 @@ class Client(DatasetClient):
             return False
 
     def _job(
-        self, kind: str, model: Model | str | None, test: Data, **options: Any
+        self, kind: str, model: Model | str | None, test: Data, given: Mapping[str, Any]
     ) -> dict[str, Any]:
-        """A job's request, from options that may be written as text."""
-        for name in ("privileged", "protected"):
-            if (group := options.pop(name, None)) is not None:
-                options[name] = as_predicates(group)
-        if patterns := options.get("patterns"):
-            options["patterns"] = [as_what_if(pattern) for pattern in patterns]
-        if isinstance(options.get("sensitive"), str):
-            options["sensitive"] = [options["sensitive"]]
-        if "favorable" in options:
-            options["favorable"] = _listed(options["favorable"])
+        """A job's request. What the schemas do not know is sent as it is, for the API to judge."""
+        options = dict(given)
+        for name, field in KINDS[kind].request.model_fields.items() if kind in KINDS else ():
+            if options.get(name) is not None:
+                options[name] = expanded(options[name], item_type(field.annotation))
         model_id = model.id if isinstance(model, Model) else model
         return {"kind": kind, "model_id": model_id, "eval_dataset_id": self._id_of(test)} | options
 
@@ -243,21 +270,21 @@ class Client(DatasetClient):
             )
         return own
 
-    def _result(self, kind: type[Found], job: Job) -> Found:
-        result = self.wait(job).result
+    def _result(self, kind: type[Found], request: dict[str, Any]) -> Found:
+        result = self.wait(Job(**self._post("jobs", request))).result
         assert isinstance(result, kind)
         return result
 
-    def _target(self, train: Data, label: str, favorable: Favorable) -> dict[str, Any]:
+    def _target(self, train: Data, label: str, favorable: OneOrMore) -> dict[str, Any]:
         return {
             "train_dataset_id": self._id_of(train),
             "label": label,
-            "favorable": _listed(favorable),
+            "favorable": as_list(favorable),
         }
 
 
-def _listed(favorable: Favorable) -> Sequence[Any]:
-    return favorable if isinstance(favorable, list | tuple) else [favorable]
+def _without_none(**fields: object) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _path(collection: str, resource: Resource | Finished) -> str:

@@ -1,15 +1,23 @@
 """Conditions as people type them: `sex=Male`, `age >= 45`, `race in (A, B)`, `age is missing`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from unskew_engine.errors import InputError, quoted
 from unskew_engine.tables.values import key_of
+from unskew_schemas.audit import Sensitive
+from unskew_schemas.base import Scalar
+from unskew_schemas.explain import WhatIf
 from unskew_schemas.patterns import Predicate
 
 Condition = str | Predicate | Mapping[str, Any]
 Conditions = str | Sequence[Condition]
+Pattern = Conditions | WhatIf | Mapping[str, Any]
+Patterns = Sequence[Pattern]
+SensitiveColumns = str | Sequence[str | Sensitive | Mapping[str, Any]]
+OneOrMore = Scalar | Sequence[Scalar]
+"""One value of a column, or several."""
 
 COMPARISON = re.compile(r"(.+?)\s*(!=|<=|>=|==|=|<|>)\s*(.+)", re.DOTALL)
 MEMBERSHIP = re.compile(r"([^=<>]+?)\s+in\s+\((.+)\)", re.DOTALL)
@@ -28,8 +36,10 @@ def as_predicates(conditions: Conditions) -> list[dict[str, Any]]:
     return [_parse(each.strip()) if isinstance(each, str) else dict(each) for each in listed]
 
 
-def as_what_if(given: Conditions | Mapping[str, Any]) -> dict[str, Any]:
+def as_what_if(given: Pattern) -> dict[str, Any]:
     """From a pattern, `{"pattern": ..., "changes": [...]}` or `sex=Male -> age+=5 and job=cook`."""
+    if isinstance(given, WhatIf):
+        return dict(given)
     if isinstance(given, Mapping):
         return {**given, "pattern": as_predicates(given.get("pattern", []))}
     if isinstance(given, str) and " -> " in given:
@@ -37,6 +47,20 @@ def as_what_if(given: Conditions | Mapping[str, Any]) -> dict[str, Any]:
         parsed = [_parse_change(each.strip()) for each in NEXT_CONDITION.split(changes)]
         return {"pattern": as_predicates(pattern), "changes": parsed}
     return {"pattern": as_predicates(given)}
+
+
+def as_list(values: Any) -> Sequence[Any]:
+    return values if isinstance(values, list | tuple) else [values]
+
+
+def expanded(value: Any, item: Any) -> Any:
+    """The API's form of a list that may be given in short. `item` is the type of its items."""
+    if item is Predicate:
+        return as_predicates(value)
+    if item is WhatIf:
+        return [as_what_if(each) for each in value]
+    is_single = isinstance(value, str) or not isinstance(value, Iterable)
+    return [value] if item and is_single else value
 
 
 def as_audited_groups(sensitive: Sequence[str], references: Sequence[str]) -> dict[str, Any]:

@@ -5,29 +5,41 @@ import io
 import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Unpack
 
 import pandas as pd
 import pyarrow.parquet as pq
+from pydantic import ValidationError
 
 from unskew.connection import Connection, path_of
 from unskew.frames import coded_categories, to_parquet
+from unskew.keywords import UploadKeywords
 from unskew_schemas.resources import Dataset
 from unskew_schemas.tables import TableSpec
 
 Data = pd.DataFrame | Path | Dataset | str
 """A table to upload, or a registered dataset, its id or `name@latest`."""
+# Enough to sample from when a live model is checked against a stored dataset, and small in memory.
 MAX_FETCHED_ROWS = 100_000
 
 
 class DatasetClient(Connection):
     def upload(
-        self, data: pd.DataFrame | Path | str, name: str | None = None, **spec: Any
+        self,
+        data: pd.DataFrame | Path | str,
+        name: str | None = None,
+        *,
+        reuse: bool = False,
+        **spec: Unpack[UploadKeywords],
     ) -> Dataset:
-        """Register a DataFrame or a file. Keywords are fields of the spec, such as `types`."""
-        file, filename, spec = _opened(data, spec)
+        """Register a DataFrame or a file. `spec` says how to read it, such as with `types`.
+
+        With `reuse`, an existing dataset is returned if it has the same content and spec.
+        """
+        file, filename, full_spec = _opened(data, dict(spec))
         with file:
-            return self._register(file, filename, name, spec)
+            found = self._identical(file, full_spec) if reuse else None
+            return found or self._register(file, filename, name, full_spec)
 
     def dataset(self, dataset: Dataset | str) -> Dataset:
         return Dataset(**self._get(path_of("datasets", dataset)))
@@ -46,13 +58,16 @@ class DatasetClient(Connection):
 
     def _id_of(self, data: Data) -> str:
         if isinstance(data, pd.DataFrame | Path):
-            file, filename, spec = _opened(data, {})
-            with file:
-                data = self._identical(file, spec) or self._register(file, filename, None, spec)
+            data = self.upload(data, reuse=True)
         return data.id if isinstance(data, Dataset) else data
 
     def _identical(self, file: BinaryIO, spec: dict[str, Any]) -> Dataset | None:
         """Reusing a dataset leaves one copy of people's data to protect and to delete."""
+        try:
+            wanted = TableSpec(**spec)
+        except ValidationError:
+            # The upload goes ahead, so that the service says what is wrong with the spec.
+            return None
         digest = hashlib.sha256()
         while chunk := file.read(1 << 20):
             digest.update(chunk)
@@ -60,11 +75,7 @@ class DatasetClient(Connection):
         for item in self._pages("datasets", sha256=digest.hexdigest()):
             found = Dataset(**item)
             # A repaired dataset brings weights, which the same table as a file does not.
-            if (
-                found.state == "ready"
-                and not found.derived_from
-                and found.spec == TableSpec(**spec)
-            ):
+            if found.state == "ready" and not found.derived_from and found.spec == wanted:
                 return found
         return None
 
@@ -99,5 +110,5 @@ def _opened(
         data = data.copy(deep=False)
         for name in sparse:
             data[name] = data[name].to_numpy()
-    types = coded_categories(data) | spec.get("types", {})
+    types = {**coded_categories(data), **spec.get("types", {})}
     return to_parquet(data), "dataset", spec | {"types": types}

@@ -1,119 +1,49 @@
-"""The commands that run a job on files. Their options follow the API's fields."""
+"""The command for a kind of job. Its flags are the fields of the job's request and of a model."""
 
-import json
-from contextlib import suppress
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from unskew.shared_options import file_options, gap_options, taking
+from unskew.annotations import item_type
+from unskew.flags import Flag, flags_of, json_object
+from unskew_schemas.audit import Sensitive
+from unskew_schemas.kinds import KINDS, JobKind
+from unskew_schemas.models import Recipe
+from unskew_schemas.patterns import Predicate
 
 EXIT_CODES = {"fail": 10, "insufficient_evidence": 11}
+NEEDS_NO_SERVER = (
+    "Uses UNSKEW_URL and UNSKEW_API_KEY if they are set, and otherwise needs no server."
+)
 
 
-@taking(gap_options, file_options)
-def explain(
-    context: typer.Context,
-    k: Annotated[int | None, Option("-k", "--k", help="How many patterns. By default 5.")] = None,
-    max_predicates: Annotated[int | None, Option(help="By default 4.")] = None,
-    min_support: Annotated[float | None, Option(help="By default 0.05.")] = None,
-    max_support: Annotated[float | None, Option(help="By default 0.3.")] = None,
-    max_overlap: Annotated[float | None, Option(help="By default 0.2.")] = None,
-    max_accuracy_drop: Annotated[float | None, Option(help="By default 0.02.")] = None,
-    use_label: Annotated[bool, Option("--use-label", help="Let patterns test the label.")] = False,
-    search: Annotated[str | None, Option(help="auto (default), lattice or tree.")] = None,
-    estimator: Annotated[
-        str | None, Option(help="first_order, second_order, gradient_step or newton (default).")
+def file_options(
+    test: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="Evaluation data. By default 30% of TRAIN."),
     ] = None,
-    max_retrains: Annotated[int | None, Option(help="How many candidates to retrain.")] = None,
-    patterns: Annotated[
-        list[str] | None,
-        Option("--pattern", help="Evaluate 'a=1 and b>2', or 'a=1 -> b+=5', and do not search."),
-    ] = None,
-    updates: Annotated[
-        bool, Option("--updates", help="Also find each pattern's best change.")
-    ] = False,
-    mutable: Annotated[list[str] | None, Option(help="A column that may change. Repeat.")] = None,
-) -> None:
-    """Fit a model and find the training rows behind its gap.
-
-    Uses UNSKEW_URL and UNSKEW_API_KEY if they are set, and otherwise needs no server.
-    """
-    _run_job("explain", context.params)
-
-
-@taking(gap_options, file_options)
-def suspects(
-    context: typer.Context,
-    k: Annotated[int | None, Option("-k", "--k", help="How many to report. By default 6.")] = None,
-    method: Annotated[str | None, Option(help="kmeans (default) or gaussian_mixture.")] = None,
-    clusters: Annotated[int | None, Option(help="How many clusters to form.")] = None,
-) -> None:
-    """Fit a model and find clusters of training rows that look poisoned."""
-    _run_job("suspects", context.params)
-
-
-@taking(file_options)
-def audit(
-    context: typer.Context,
-    train: Annotated[
-        Path,
-        Argument(
-            exists=True,
-            dir_okay=False,
-            help="Training data. With --decision-column or --model-id, the data to audit.",
-        ),
-    ],
-    sensitive: Annotated[
-        list[str] | None, Option(help="A column, or 'age:25,45' for cut points. Repeat.")
-    ] = None,
-    reference: Annotated[
-        list[str] | None,
+    spec: Annotated[str, Option(help="How to read the files, as JSON.", metavar="JSON")] = "{}",
+    model: Annotated[
+        Path | None,
         Option(
-            "--reference", "--privileged", help="Such as 'sex=Male'. By default the best-treated."
+            exists=True, help="Your own model: skops, XGBoost, LightGBM, safetensors or MLflow."
         ),
     ] = None,
-    label: Annotated[str | None, Option(help="The column of true outcomes.")] = None,
-    favorable: Annotated[list[str] | None, Option(help="The good outcome. Repeat.")] = None,
-    favorable_label: Annotated[
-        list[str] | None, Option(help="With --decision-column: a good value of the label. Repeat.")
+    report: Annotated[
+        Path | None, Option(dir_okay=False, help="Also write the report here: HTML, or .csv.")
     ] = None,
-    decision_column: Annotated[str | None, Option(help="Audit logged decisions.")] = None,
-    model_id: Annotated[
-        str | None, Option(help="A registered model, such as loans@latest.")
-    ] = None,
-    limits: Annotated[str, Option(help='By default {"impact_ratio": 0.8}.', metavar="JSON")] = "{}",
-    window: Annotated[
-        str, Option(help='Such as {"column": "day", "last": "30d"}.', metavar="JSON")
-    ] = "{}",
-    max_data_age: Annotated[str | None, Option(help="Such as 7d.")] = None,
-    min_group_rows: Annotated[int | None, Option(help="By default 30.")] = None,
-    intersections: bool = True,
-    explain: Annotated[bool, Option(help="Explain the worst gap of a model that fails.")] = True,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Compare groups. Exits with 0 for pass, 10 for fail and 11 for insufficient evidence."""
-    from unskew.conditions import as_audited_groups
-
-    _run_job("audit", context.params | as_audited_groups(sensitive or [], reference or []))
+    """The flags that name files, which the API has no fields for."""
 
 
-@taking(gap_options, file_options)
-def repair(
-    context: typer.Context,
-    target_gap: Annotated[float | None, Option(help="By default 0.05.")] = None,
-    max_accuracy_drop: Annotated[float | None, Option(help="By default 0.02.")] = None,
-    actions: Annotated[
-        list[str] | None,
-        Option("--action", help="reweight and remove (default), relabel, update. Repeat."),
-    ] = None,
-    max_steps: Annotated[int | None, Option(help="By default 5.")] = None,
-    max_rows: Annotated[float | None, Option(help="To touch: a count, or a share below 1.")] = None,
-    mutable: Annotated[list[str] | None, Option(help="A column that may change. Repeat.")] = None,
-    pattern_columns: Annotated[
-        list[str] | None, Option("--pattern-column", help="One that patterns may test. Repeat.")
-    ] = None,
+def plan_options(
     output: Annotated[
         Path | None, Option(dir_okay=False, help="Write the repaired data here: CSV or .parquet.")
     ] = None,
@@ -121,21 +51,66 @@ def repair(
         Path | None, Option(dir_okay=False, help="Write the plan here, as JSON.")
     ] = None,
 ) -> None:
-    """Find a few steps on the training data that bring the gap down to a target."""
-    _run_job("repair", context.params)
+    """The further files of a job whose result has a plan."""
 
 
-COMMANDS = (explain, audit, repair, suspects)
+def job_command(name: str) -> Callable[..., None]:
+    """A function whose signature tells typer about every flag of this kind of job."""
+    kind = KINDS[name]
+    flags = _flags(kind)
+
+    def command(**given: Any) -> None:
+        _run(name, flags, given)
+
+    parameters = [_train_argument(flags), *(flag.parameter() for flag in flags.values())]
+    groups: list[Callable[..., None]] = [plan_options] if "plan" in kind.result.model_fields else []
+    for group in (*groups, file_options):
+        own = signature(group).parameters.values()
+        parameters += [each.replace(kind=Parameter.KEYWORD_ONLY) for each in own]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    command.__doc__ = f"{kind.purpose}\n\n{NEEDS_NO_SERVER}"
+    return command
 
 
-def _run_job(kind: str, arguments: dict[str, Any]) -> None:
+def _flags(kind: JobKind) -> dict[str, Flag]:
+    job, model = flags_of(kind.request.model_fields), flags_of(Recipe.model_fields)
+    # The command supplies these itself. `--kind` is the model's.
+    del job["kind"], job["eval_dataset_id"]
+    if job["model_id"].required:
+        del job["model_id"]
+    else:
+        # Such a job can use a registered model or none, so it may have no model to fit.
+        model = {name: replace(flag, required=False) for name, flag in model.items()}
+    if "reference" in job:
+        # Reference groups are written as conditions, and name sensitive columns in passing.
+        conditions = copy(job["reference"].field)
+        conditions.annotation = list[Predicate]
+        job["reference"] = replace(job["reference"], field=conditions)
+        job["sensitive"] = replace(job["sensitive"], required=False)
+    # Where both have a field, such as an audit's `label`, one flag serves both.
+    for name in job.keys() & model.keys():
+        both = copy(model[name].field)
+        both.description = f"{both.description or ''} {job[name].field.description or ''}"
+        model[name] = replace(model[name], field=both)
+    return dict(sorted((job | model).items(), key=lambda item: not item[1].required))
+
+
+def _train_argument(flags: dict[str, Flag]) -> Parameter:
+    text = "Training data, such as CSV, xlsx or Parquet."
+    if "model_id" in flags:
+        text = "Training data. With --decision-column or --model-id, the data to audit."
+    argument = Argument(exists=True, dir_okay=False, help=text)
+    return Parameter("train", Parameter.KEYWORD_ONLY, annotation=Annotated[Path, argument])
+
+
+def _run(kind: str, flags: dict[str, Flag], given: dict[str, Any]) -> None:
+    as_json = given.pop("as_json")
+    options = _options(flags, given)
+
     from unskew.workflows import run_on_files
 
-    for name in arguments.keys() & {"spec", "params", "limits", "window"}:
-        arguments[name] = _json_object(arguments[name], f"--{name}")
-    as_json = arguments.pop("as_json")
-    given = {name: value for name, value in arguments.items() if value not in (None, (), [], {})}
-    result = run_on_files(kind, **given).result
+    result = run_on_files(kind, options).result
     assert result
 
     from unskew.terminal import print_result
@@ -147,8 +122,16 @@ def _run_job(kind: str, arguments: dict[str, Any]) -> None:
     raise typer.Exit(EXIT_CODES.get(getattr(result, "verdict", ""), 0))
 
 
-def _json_object(text: str, option: str) -> dict[str, Any]:
-    with suppress(ValueError):
-        if isinstance(parsed := json.loads(text), dict):
-            return parsed
-    raise typer.BadParameter("This is not a JSON object.", param_hint=option)
+def _options(flags: dict[str, Flag], given: dict[str, Any]) -> dict[str, Any]:
+    """The flags that the user gave, as the client's keyword arguments."""
+    options = {name: value for name, value in given.items() if value is not None}
+    options["spec"] = json_object(options["spec"], "spec")
+    for name in options.keys() & flags.keys():
+        options[name] = flags[name].value(options[name])
+    if "sensitive" in flags and item_type(flags["sensitive"].field.annotation) is Sensitive:
+        from unskew.conditions import as_audited_groups
+
+        if "reference" in flags or "sensitive" in options:
+            groups = options.get("sensitive", []), options.get("reference", [])
+            options |= as_audited_groups(*groups)
+    return {name: value for name, value in options.items() if value not in ([], {})}

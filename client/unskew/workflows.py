@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from unskew.client import Client
     from unskew_schemas.resources import Dataset, Job
 
+# The share of the training file that is set aside for evaluation when there is no `--test`.
 TEST_SHARE = 0.3
 
 
@@ -38,15 +39,9 @@ def connected() -> Iterator["Client"]:
             yield client
 
 
-def run_on_files(
-    kind: str,
-    /,
-    report: str | None = None,
-    output: str | None = None,
-    plan: str | None = None,
-    **options: Any,
-) -> "Job":
+def run_on_files(kind: str, options: dict[str, Any]) -> "Job":
     """`options` are a command's: its files, the model's recipe and the job's own."""
+    report, output, plan = (options.pop(name, None) for name in ("report", "output", "plan"))
     inputs = [Path(options[name]).resolve() for name in options.keys() & {"train", "test", "model"}]
     for target in (Path(each).resolve() for each in (report, output, plan) if each):
         if target in inputs or not target.parent.is_dir():
@@ -82,18 +77,21 @@ def _register(client: "Client", options: dict[str, Any]) -> tuple[str | None, "D
     if options.keys() & {"decision_column", "model_id"}:
         if unused := sorted(options.keys() & {"kind", "model", "params", "features", "threshold"}):
             raise InputError(f"--{unused[0]} describes a new model, and this audit registers none.")
-        return options.pop("model_id", None), client.upload(test or train, **spec)
+        return options.pop("model_id", None), client.upload(test or train, reuse=True, **spec)
     recipe = {
         name: options.pop(name) for name in [*Recipe.model_fields, "model"] if name in options
     }
     if not recipe.keys() >= {"label", "favorable"}:
         raise InputError("Give --label and --favorable, or --decision-column, or --model-id.")
     if test:
-        datasets = client.upload(train, **spec), client.upload(test, **spec)
+        datasets = [client.upload(path, reuse=True, **spec) for path in (train, test)]
     else:
-        datasets = _upload_split(client, train, spec, options["seed"])
-    register = client.import_model if "model" in recipe else client.create_model
-    return register(train=datasets[0], **recipe).id, datasets[1]
+        datasets = _upload_split(client, train, spec, options.get("seed", 0))
+    if "device" in options:
+        recipe["device"] = options["device"]
+    if "model" in recipe:
+        return client.import_model(train=datasets[0], **recipe).id, datasets[1]
+    return client.create_model(datasets[0], **recipe).id, datasets[1]
 
 
 def run_demo(port: int | None, keep_serving: bool) -> None:
@@ -141,16 +139,15 @@ def _client_of(service: Service) -> Iterator["Client"]:
         yield client
 
 
-def _upload_split(
-    client: "Client", path: Path, spec: dict[str, Any], seed: int
-) -> tuple["Dataset", "Dataset"]:
+def _upload_split(client: "Client", path: Path, spec: dict[str, Any], seed: int) -> list["Dataset"]:
     """The service types the whole file first, so that both parts get the same types."""
+    # Never a reused dataset: this one is deleted again, and someone may rely on that one.
     whole = client.upload(path, **spec)
     frame = client.download(whole)
     client.delete(whole)
     test = frame.sample(frac=TEST_SHARE, random_state=seed).sort_index()
     types = {column.name: column.type for column in whole.columns}
-    return (
-        client.upload(frame.drop(test.index), f"{whole.name}-train", types=types),
-        client.upload(test, f"{whole.name}-test", types=types),
-    )
+    return [
+        client.upload(frame.drop(test.index), f"{whole.name}-train", reuse=True, types=types),
+        client.upload(test, f"{whole.name}-test", reuse=True, types=types),
+    ]

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Device = Literal["auto", "cpu", "cuda"]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"], Field(description="Where to compute: on the CPU or on a GPU.")
+]
 MAX_TEXT = 1000
 # Postgres cannot store a NUL character in text.
 Text = Annotated[str, Field(max_length=MAX_TEXT, pattern=r"^[^\x00]*$")]
@@ -17,7 +19,7 @@ EntityColumn = Annotated[
         "and splits. By default a repeated id is found. False treats every row as a person."
     ),
 ]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Seed = Annotated[int, Field(ge=0, lt=2**32, description="Fixes every random choice.")]
 Interval = tuple[float, float]
 
 

@@ -1,11 +1,11 @@
 """The kinds of job that a user can submit. A new kind is registered here, and only here.
 
 The rest is found by its name: its checks and its run in `unskew_engine.jobs.KIND`, and its report
-in the service's template `KIND.html`.
+in the service's template `KIND.html`. Its command is built from its request.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, get_args
+from typing import Annotated
 
 from pydantic import Field
 
@@ -14,7 +14,7 @@ from unskew_schemas.explain import ExplainRequest, ExplainResult
 from unskew_schemas.repair import RepairRequest, RepairResult
 from unskew_schemas.suspects import SuspectsRequest, SuspectsResult
 
-# Each request has its result at the same place in the other list.
+# Type checkers cannot derive these unions from `KINDS`, but they do report a kind that is missing.
 AnyRequest = ExplainRequest | RepairRequest | SuspectsRequest | AuditRequest
 AnyResult = ExplainResult | RepairResult | SuspectsResult | AuditResult
 
@@ -25,9 +25,27 @@ JobRequest = Annotated[AnyRequest, Field(discriminator="kind")]
 class JobKind:
     request: type[AnyRequest]
     result: type[AnyResult]
+    purpose: str
+    """What the kind's command does, as `unskew --help` shows it."""
 
 
-KINDS: dict[str, JobKind] = {
-    get_args(request.model_fields["kind"].annotation)[0]: JobKind(request, result)
-    for request, result in zip(get_args(AnyRequest), get_args(AnyResult), strict=True)
+KINDS = {
+    "explain": JobKind(
+        ExplainRequest, ExplainResult, "Fit a model and find the training rows behind its gap."
+    ),
+    "audit": JobKind(
+        AuditRequest,
+        AuditResult,
+        "Compare groups. Exits with 0 for pass, 10 for fail and 11 for insufficient evidence.",
+    ),
+    "repair": JobKind(
+        RepairRequest,
+        RepairResult,
+        "Find a few steps on the training data that bring the gap down to a target.",
+    ),
+    "suspects": JobKind(
+        SuspectsRequest,
+        SuspectsResult,
+        "Fit a model and find clusters of training rows that look poisoned.",
+    ),
 }

@@ -67,11 +67,13 @@ class Target(Options):
     """What a model predicts, and from which columns."""
 
     label: Text
+    """The column of true outcomes, which the model predicts."""
     favorable: Annotated[list[Scalar], Field(min_length=1, max_length=1000)]
     """The label values that are the good outcome."""
     features: Annotated[list[Text], Field(min_length=1, max_length=2000)] | None = None
     """By default every column but the label, the weights, ids and free text."""
     weight_column: Text | None = None
+    """A column of sample weights."""
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """The decision is favourable when the predicted probability is above this."""
 
@@ -80,7 +82,9 @@ class Recipe(Target):
     """How a built-in model is made from its training table."""
 
     kind: BuiltInKind = "logistic"
+    """The family of model to fit."""
     params: ModelParams = ModelParams()
+    """The model's settings, such as `{"C": 0.1}` or `{"hidden": [10]}`."""
 
     @model_validator(mode="after")
     def _params_suit_kind(self) -> Self:
