@@ -28,7 +28,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.pipelines import CLASSIFIERS, fitted_on, pipeline
-from benchmarks.public_data import PLANTED_CAUSES
+from benchmarks.public_data import PLANTED_CAUSES, PublicData
 from tests.support import truth
 from tests.support.generated import people
 from tests.support.in_process import decisions, fit, imported, run_explain
@@ -37,6 +37,7 @@ from unskew_engine.models.loading import imported as importing
 
 TRAIN, TEST = people(1500, 0), people(1000, 1)
 X, Y = TRAIN.drop(columns="y"), TRAIN["y"]
+GENERATED = PublicData("generated", "y", 1, "group=a", "group == 'a'")
 YOUNG = [{"column": "age", "op": "<", "value": 25}]
 PATTERN = [{"column": "job", "op": "=", "value": "smith"}]
 
@@ -56,10 +57,17 @@ def assert_same_model(original, model, test, features=None):
     assert model.reproduction.match == "exact"
 
 
+@pytest.fixture(params=["generated", "real/compas"])
+def data_and_frames(request):
+    if request.param == "generated":
+        return GENERATED, TRAIN, TEST
+    data = request.getfixturevalue("datasets")[request.param]
+    return data, *data.frames()
+
+
 @pytest.mark.parametrize("family", CLASSIFIERS)
-def test_effects_equal_a_clone_of_the_users_pipeline(family, datasets):
-    data = datasets["real/compas"]
-    train, test = data.frames()
+def test_effects_equal_a_clone_of_the_users_pipeline(family, data_and_frames):
+    data, train, test = data_and_frames
     inputs, labels = train.drop(columns=data.label), train[data.label]
     classifier = CLASSIFIERS[family]()
     if "n_estimators" in classifier.get_params():
@@ -231,12 +239,12 @@ def test_a_logistic_pipeline_finds_what_the_built_in_model_finds():
     assert theirs.explanations[0].pattern == ours.explanations[0].pattern
 
 
-def test_a_logistic_pipelines_effects_come_from_its_own_recipe_on_a_long_table(datasets):
-    data = datasets["real/adult"]
-    train, test = data.frames()
+def test_a_logistic_pipelines_effects_come_from_its_own_recipe_on_a_long_table():
+    data, train, test = GENERATED, people(12_000, 0), people(12_000, 1)
     original = fitted_on("logistic regression", data, train)
     model = imported(original, train, label=data.label, favorable=[data.favorable])
-    result = run_explain(model, test, **data.options(holdout=0))
+    result = run_explain(model, test, **data.options(holdout=0, patterns=[YOUNG, PATTERN]))
+    assert len(result.explanations) == 2
     for each in result.explanations:
         retrained = fitted_on(
             "logistic regression", data, train[~truth.rows_of(each.pattern, train)]
