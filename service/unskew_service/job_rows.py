@@ -14,10 +14,9 @@ from unskew_engine.tables import storage
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Column, Table
 from unskew_schemas import resources
-from unskew_schemas.audit import AuditResult
 from unskew_schemas.explain import Explanation
 from unskew_schemas.gaps import GapResult
-from unskew_schemas.repair import Plan, RepairResult
+from unskew_schemas.repair import Plan
 from unskew_schemas.suspects import Cluster
 from unskew_service import lookup
 from unskew_service.access import Access, Caller, guarded_router
@@ -106,9 +105,9 @@ def _members(
 def get_plan(caller: Caller, id: str) -> Plan:
     """A repair's steps alone, to apply in your own pipeline."""
     job, result = _job_with_gap(caller, id)
-    if not isinstance(result, RepairResult):
+    if not isinstance(plan := getattr(result, "plan", None), Plan):
         raise HTTPException(409, f"This {job.kind} job has no plan. Ask about a repair job.")
-    return result.plan
+    return plan
 
 
 def _job_with_gap(caller: Access, id: str) -> tuple[Job, GapResult]:
@@ -116,7 +115,8 @@ def _job_with_gap(caller: Access, id: str) -> tuple[Job, GapResult]:
     if job.state != "succeeded":
         raise HTTPException(409, f"The job is {job.state}, so it has no result.")
     result = show_job(job).result
-    result = result.explanation if isinstance(result, AuditResult) else result
+    # A result that is about no single gap, such as an audit's, may hold one that is.
+    result = getattr(result, "explanation", result)
     if not isinstance(result, GapResult):
         raise HTTPException(409, f"This {job.kind} job explained no gap. Ask about an explain job.")
     return job, result

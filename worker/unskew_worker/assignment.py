@@ -52,7 +52,7 @@ class Assignment:
             self.task.submitted_at = job.created_at
             self.task.data_uploaded_at = evaluation.created_at
             self._provenance |= {"eval_dataset": _origin(evaluation), "options": job.request}
-            self._provenance["seed"] = job.request["seed"]
+            self._provenance["seed"] = job.request.get("seed")
         if job.schedule_id:
             self.task.previous_causes = self._previous_causes()
 
@@ -60,12 +60,14 @@ class Assignment:
     def storing(self, result: Document) -> Iterator[Callable[[Session], None]]:
         """Completes the result and stores the job's files. Gives what adds their records."""
         job, scratch, model = self._job, self.task.scratch, self.task.model
-        for part in (result, result.get("explanation") or {}):
-            if "provenance" in part:
+        # A result can hold another, as an audit holds the explanation of its worst gap.
+        for part in (result, *result.values()):
+            if isinstance(part, dict) and "provenance" in part:
                 part["provenance"] |= self._provenance
         repaired, table_id = None, job.request.get("dataset_id", "")
-        if job.kind == "repair" and result["steps"]:
-            repaired = self._repaired(result["weight_column"])
+        # Any job but a read that leaves a table has made a new dataset from its training data.
+        if job.kind != "read" and (scratch / TABLE_FILE).exists():
+            repaired = self._repaired(result.get("weight_column"))
             result["repaired_dataset_id"] = table_id = repaired.id
         candidates: list[NewBlob] = [
             (scratch / TABLE_FILE, "tables", table_id),
@@ -140,7 +142,7 @@ class Assignment:
         return Dataset(
             id=new_id("ds"),
             project=self._job.project,
-            name=self._job.request["name"] or f"{self._train.name[:190]}-repaired",
+            name=self._job.request.get("name") or f"{self._train.name[:190]}-repaired",
             state="ready",
             job_id=self._job.id,
             spec={"missing": missing} if missing else {},
