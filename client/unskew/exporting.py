@@ -22,7 +22,7 @@ TORCH_LAYERS = {
 
 
 def export(model: Any, params: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
-    """The file's content, and `params` with what the file cannot hold."""
+    """The model as a file's content, and `params` completed with what the file cannot hold."""
     if isinstance(model, str | Path):
         return _zipped(Path(model)) if Path(model).is_dir() else Path(model).read_bytes(), params
     # Told apart by their methods, so that no library has to be imported to ask.
@@ -95,7 +95,7 @@ def _with_layers(network: Any, params: dict[str, Any]) -> dict[str, Any]:
     try:
         return params | {"layers": _layers(network)}
     except InputError:
-        # `activation` says less than the layers do, so it serves only where they are hidden.
+        # `activation` says less than a list of layers, so use it only if the layers cannot be read.
         if "activation" in params:
             return params
         raise

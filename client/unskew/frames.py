@@ -58,7 +58,11 @@ def apply_plan(plan: Plan | dict[str, Any] | Path | str, frame: pd.DataFrame) ->
 
 
 def _changed(own: "pd.Series[Any]", before: Column, after: Column) -> "pd.Series[Any]":
-    """In the frame's own spelling and type, by copying from a row that has the new value."""
+    """The column with the change applied.
+
+    The new value is copied from a row that has it, so that it keeps the frame's own spelling and
+    type.
+    """
     differs = (before.values != after.values) & ~after.missing
     if after.is_numeric and pd.api.types.is_numeric_dtype(own):
         numbers: pd.Series[Any] = pd.Series(

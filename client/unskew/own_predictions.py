@@ -60,7 +60,7 @@ def _awkward_in(column: "pd.Series[Any]") -> NDArray[np.intp]:
     """Positions, with the likeliest to be misread first."""
     codes, values = pd.factorize(column)
     gaps = np.flatnonzero(codes < 0)
-    # None, NaN and pd.NA are all missing to pandas, and not to every model.
+    # pandas takes None, NaN and pd.NA all as missing, but a model may tell them apart.
     kinds = np.zeros(len(gaps))
     if column.dtype == object:
         kinds = np.array([type(each).__name__ for each in column.iloc[gaps]])

@@ -47,7 +47,7 @@ def guarded_router(resource: str) -> APIRouter:
 
 
 class _GuardedRoute(APIRoute):
-    """A dependency would be too late: FastAPI reads the body before it runs those."""
+    """Checks the key and the size first. A dependency would run only after the body was read."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

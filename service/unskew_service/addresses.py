@@ -27,7 +27,8 @@ def is_allowed(address: Address, extra: Networks) -> bool:
 async def allowed_addresses(url: httpx.URL, extra: Networks) -> list[str]:
     """The caller connects to one of these, so that a second look-up cannot answer otherwise."""
     look_up = partial(socket.getaddrinfo, url.raw_host, None, type=socket.SOCK_STREAM)
-    # On a thread of its own. In the loop's small pool, slow names would hold up all the others.
+    # Resolve on a thread of its own. Slow names would fill the event loop's small pool, and hold up
+    # all the others.
     found = await to_thread.run_sync(look_up, abandon_on_cancel=True, limiter=CapacityLimiter(1))
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
     if not all(is_allowed(ip_address(each), extra) for each in addresses):

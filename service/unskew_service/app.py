@@ -33,7 +33,8 @@ def create_app(store: Store, alongside: AbstractContextManager[None] | None = No
         app.state.readiness = health.Readiness(store)
         app.state.throttle = Throttle(store)
         store.queue.listen(app.state.waiters.wake)
-        # The collector would otherwise walk every imported object in the middle of a request.
+        # Freeze the imported objects, or the garbage collector would walk them all during a
+        # request.
         gc.freeze()
         try:
             with alongside or nullcontext():

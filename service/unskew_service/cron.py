@@ -12,7 +12,11 @@ HOURS = 24
 
 
 def next_due(cron: str, timezone: str, after: datetime) -> datetime:
-    """Every hour means every hour that passes. Any other hour is a time on the local clock."""
+    """The next due time after the given one.
+
+    An expression for every hour runs in each hour that passes, also when the clocks change. Any
+    other expression names times on the local clock.
+    """
     zone = ZoneInfo(timezone)
     local = after.astimezone(zone)
     if len(CronSim(cron, local).hours) == HOURS:

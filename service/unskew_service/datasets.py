@@ -152,7 +152,7 @@ def delete_dataset(
 
 
 def _repaired_copies(caller: Access, dataset: Dataset) -> list[Dataset]:
-    """Those made from it, and those made from them."""
+    """The datasets that repairs made from this one, directly or from other copies."""
     repaired = select(Dataset).filter_by(project=caller.project)
     family = [dataset]
     with caller.store.transaction() as session:
@@ -162,7 +162,7 @@ def _repaired_copies(caller: Access, dataset: Dataset) -> list[Dataset]:
 
 
 def _delete(session: Session, dataset: Dataset, schedules: list[str]) -> list[str]:
-    """Returns notes to erase."""
+    """Delete the dataset's records. Returns the notes that `erasure` needs."""
     lookup.delete_unused(session, dataset, schedules)
     error = jobs.failure("data_deleted", "Its training dataset was deleted.")
     trained_on_it = update(Model).filter_by(train_dataset_id=dataset.id)

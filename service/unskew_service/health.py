@@ -39,7 +39,8 @@ class Readiness:
     async def check(self) -> None:
         if not self._running or self._running.done():
             self._running = asyncio.create_task(run_in_threadpool(self._ask_each))
-            # Its error may come when no probe waits any more, and asyncio would log that.
+            # Retrieve the check's error even if no probe still waits for it, or asyncio would log
+            # it.
             self._running.add_done_callback(lambda task: task.cancelled() or task.exception())
         done, _ = await asyncio.wait([self._running], timeout=ANSWER_SECONDS)
         if not done:

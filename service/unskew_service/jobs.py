@@ -24,8 +24,8 @@ from unskew_store.erasure import erase_unowned
 from unskew_store.records import ACTIVE_STATES, Document, Job, JobState
 
 MAX_WAIT_SECONDS = 300
-# A wake-up call can be lost, so a waiting request also looks this often.
-POLL_SECONDS = 1
+# A wake-up call can be lost, so a waiting request also reads the job this often.
+JOB_POLL_SECONDS = 1
 PROGRESS_SECONDS = 0.2
 
 router = guarded_router("jobs")
@@ -73,7 +73,7 @@ async def get_job(
 ) -> resources.Job:
     """Answers as soon as the job ends or the wait does. A wait lasts 300 seconds at most."""
     deadline = time.monotonic() + min(wait, MAX_WAIT_SECONDS)
-    async for job in _follow(caller, request, id, POLL_SECONDS, deadline):
+    async for job in _follow(caller, request, id, JOB_POLL_SECONDS, deadline):
         latest = job
     return show_job(latest)
 

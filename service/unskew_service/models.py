@@ -105,7 +105,7 @@ def _new(
     train: Dataset, name: str, request: resources.ModelRequest | resources.ImportRequest
 ) -> Model:
     recipe = request.model_dump(mode="json", exclude=set(resources.ModelOrigin.model_fields))
-    # Left to be a feature, a repair's weights would give the label away.
+    # If a repair's weights were left to be a feature, they would give the label away.
     if "weight_column" not in request.model_fields_set:
         recipe["weight_column"] = (train.profile or {}).get("weight_column")
     return Model(

@@ -70,7 +70,7 @@ def answer_errors_with_problems(
 def field_error(error: Mapping[str, Any]) -> FieldError:
     if error["type"] == "json_invalid" and error["loc"][0] == "body":
         return FieldError(field="body", message="This is not valid JSON.")
-    # The first step says where in the request. Steps with brackets name a type of a union.
+    # Skip the path's first part, such as `body`, and parts in brackets, which name union members.
     steps = [str(step) for step in error["loc"][1:] if "[" not in str(step)]
     place = int(steps[:1] == ["job"])
     if steps[place:] and steps[place] in get_args(KindName):

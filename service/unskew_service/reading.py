@@ -11,9 +11,10 @@ FORMATS = (
 )
 # A larger file is read by a job, so that it cannot tie up the API.
 MAX_BYTES_READ_AT_ONCE = 20_000_000
+# Each reader is a process with its own memory limit, so this bounds the API's memory.
 READERS = 3
 
-# The last one used comes first, so the others start a process only when uploads overlap.
+# A stack, so that the same reader is reused and the others start only when uploads overlap.
 _readers: LifoQueue[CappedReader] = LifoQueue()
 for _ in range(READERS):
     _readers.put(CappedReader())

@@ -1,4 +1,4 @@
-"""Remember refused uploads and models, so that `name@latest` cannot pass over one in silence."""
+"""Remember refused uploads and models, so that `name@latest` can warn that it is out of date."""
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -36,7 +36,11 @@ async def _keep_form(request: Request, upload: uploads.Upload) -> None:
 
 
 def _form_of(request: Request) -> _Form:
-    """Of an upload that was too large, cut short or malformed, the body's two ends are known."""
+    """The form's fields.
+
+    If the upload was too large, cut short or malformed, they are looked for at the two ends of its
+    body.
+    """
     if form := getattr(request.state, "form", None):
         return cast(_Form, form)
     text = (request.state.body_start + request.state.body_end).decode(errors="replace")

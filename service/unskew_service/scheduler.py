@@ -39,7 +39,7 @@ def fire_due_schedules(store: Store) -> None:
 def _fire(store: Store, schedule: Schedule, now: datetime) -> None:
     run = Run(store, schedule)
     run.require_room(store)
-    # Counting on from now collapses all missed times into this run.
+    # The next due time is counted from now, so this one run stands for all that were missed.
     following = next_due(schedule.cron, schedule.timezone, now)
     unclaimed = update(Schedule).filter_by(
         id=schedule.id, state="active", next_due_at=schedule.next_due_at

@@ -32,7 +32,10 @@ class Throttle:
         )
 
     def count(self, project: str) -> None:
-        """Without Redis, requests go through uncounted."""
+        """Count a request against its project's limit.
+
+        If Redis is down, it goes through uncounted.
+        """
         with suppress(RedisError):
             if not self._limiter.hit(self._limit, project):
                 reset = self._limiter.get_window_stats(self._limit, project).reset_time

@@ -20,14 +20,16 @@ from unskew_store.database import clock
 from unskew_store.records import Delivery, Document, Webhook, now
 from unskew_store.store import Store
 
+# The waits between attempts, which add up to about a day.
 RETRY_SECONDS = (2, 10, 60, 300, 1800, 2 * 3600, 6 * 3600, 16 * 3600)
 TIMEOUT_SECONDS = 10
 # After this long a delivery whose sender died is sent by another.
 CLAIM_SECONDS = 15
-# Each has its own share and there is no common limit, so slow receivers delay only their own.
+# The limits are for each webhook and each project, with none in common, so a slow receiver delays
+# only its own project's deliveries.
 MAX_SENDS_PER_WEBHOOK = 8
 MAX_SENDS_PER_PROJECT = 32
-POLL_SECONDS = 0.5
+DELIVERY_POLL_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,7 @@ class WebhookSender:
     async def send_due(self) -> None:
         """Waits until a send ends or it is time to look again, and starts those that are due."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._has_room.wait(), POLL_SECONDS)
+            await asyncio.wait_for(self._has_room.wait(), DELIVERY_POLL_SECONDS)
         self._has_room.clear()
         for delivery, webhook in await run_in_threadpool(self._claim, [*self._sending.values()]):
             task = asyncio.create_task(self._deliver(delivery, webhook))

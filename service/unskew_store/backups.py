@@ -26,9 +26,9 @@ from unskew_store.store import Store, open_blobs
 
 MANIFEST = "manifest.json"
 MAX_SNAPSHOTS = 1000
-# Few, since one job's result can be tens of megabytes.
+# Rows are copied a few at a time, since one job's result can be tens of megabytes.
 ROWS_AT_ONCE = 10
-# A restore must not bring back a session that has ended, or the sign of a worker that has gone.
+# A restore must not bring back a session that has ended, or the record of a worker that has gone.
 SKIPPED_TABLES = ("alembic_version", "dashboard_sessions", "queue_watches")
 BLOB_KEYS: dict[BlobKind, Any] = {
     "uploads": select(Dataset.id).where(Dataset.state == "pending"),
@@ -37,7 +37,7 @@ BLOB_KEYS: dict[BlobKind, Any] = {
     "caches": select(InfluenceCache.id),
     "influence": select(Job.id).where(Job.state == "succeeded", Job.kind.not_in(["read", "fit"])),
 }
-# A cache can be computed again, and only some audits have influence.
+# These blobs may be absent. A cache can be computed again, and not every job has row influence.
 OPTIONAL_KINDS = ("caches", "influence")
 Blob = tuple[BlobKind, str]
 
@@ -47,7 +47,10 @@ class BackupError(OSError):
 
 
 def back_up(settings: Settings, target: Path) -> list[str]:
-    """Changes nothing, not even an older schema. Returns the blobs that the store had lost."""
+    """Write a backup, and return the blobs that the store had lost.
+
+    The source is not changed or migrated.
+    """
     target = target.resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise BackupError(f"{target} exists already. Name a new folder.")
@@ -112,7 +115,7 @@ def _copy_one_moment(source: Engine, blobs: Blobs, folder: Path) -> set[Blob]:
 
 @contextmanager
 def _snapshot(engine: Engine) -> Iterator[Connection]:
-    """Reads see one moment, and block no writer."""
+    """A read-only view of the database at one moment, which blocks no writer."""
     with engine.connect() as connection:
         if engine.name == "sqlite":
             connection.exec_driver_sql("BEGIN")
@@ -177,7 +180,10 @@ def _verified_files(folder: Path) -> list[str]:
 
 
 def _require_empty(settings: Settings) -> None:
-    """Looks without migrating, so that a refusal leaves the database as it was."""
+    """Refuse a database that has data.
+
+    It is not migrated first, so a refusal leaves it unchanged.
+    """
     if not settings.database_url and not (settings.home / SQLITE_FILE).exists():
         return
     with _disposing(connect(settings)) as engine, engine.connect() as connection:

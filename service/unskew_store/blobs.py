@@ -33,7 +33,10 @@ class Blobs(ABC):
 
     @abstractmethod
     def keep(self, finished: Path, kind: BlobKind, key: str) -> None:
-        """The blob appears whole or not at all. `finished` is in a scratch folder, and may go."""
+        """Store a finished file, whole or not at all.
+
+        The file is in a scratch folder and may be moved.
+        """
 
     @abstractmethod
     def delete(self, kind: BlobKind, key: str) -> None: ...

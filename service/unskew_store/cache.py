@@ -49,7 +49,7 @@ def record(session: Session, key: str, dataset: Dataset, size: int) -> None:
 
 
 def forget(session: Session, dataset: Dataset) -> list[str]:
-    """Delete the records of the caches that were made from a dataset. Returns notes to erase."""
+    """Delete the records of a dataset's caches. Returns the notes that `erasure` needs."""
     made = delete(InfluenceCache).filter_by(project=dataset.project, data_sha256=dataset.sha256)
     keys = session.scalars(made.returning(InfluenceCache.id)).all()
     return [note(session, "caches", key) for key in keys]

@@ -26,6 +26,7 @@ from sqlalchemy.orm import Session
 from unskew_store.records import Record
 from unskew_store.settings import Settings
 
+# The id of the Postgres lock that migrations take turns on: "unskew" in ASCII.
 MIGRATION_LOCK = 0x756E736B6577
 MIGRATION_IDLE_SECONDS = 120
 SQLITE_FILE = "unskew.db"

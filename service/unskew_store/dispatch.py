@@ -9,7 +9,7 @@ from unskew_store.database import clock, upsert
 from unskew_store.records import ACTIVE_STATES, Job, JobInput, Project, QueueName, QueueWatch, now
 from unskew_store.store import Store
 
-# A worker reports every few seconds, so this allows for a pause but not for an absence.
+# A worker reports every few seconds. One that is silent for this long counts as gone.
 WATCH_SECONDS = 60
 
 
@@ -44,7 +44,7 @@ def claim_next(
 
 
 def running_beside(store: Store, job: Job) -> int:
-    """How many jobs its machine is running, itself included."""
+    """How many jobs are running on this job's machine, itself included."""
     running = select(func.count(Job.id)).filter_by(state="running", machine=job.machine)
     with store.transaction() as session:
         return session.scalar(running) or 1
@@ -56,7 +56,7 @@ def has_ready_job(store: Store) -> bool:
 
 
 def announce_ready(store: Store) -> None:
-    """See that each ready job has a message. One too many is harmless."""
+    """Make sure that the queue has a message for each ready job. A spare message is harmless."""
     with store.transaction() as session:
         ready = select(Job.queue, func.count()).where(_is_ready()).group_by(Job.queue)
         counts = session.execute(ready).all()

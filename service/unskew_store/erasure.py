@@ -1,7 +1,7 @@
-"""Make sure that no blob outlives its record, whichever process dies when.
+"""Make sure that no blob outlives its record, even if a process dies at any point.
 
-A blob is noted before it is written, and in the transaction that deletes its record. A noted blob
-is erased if no record owns it.
+A note (a `LooseBlob` row) is made before a blob is written, and in the transaction that deletes the
+blob's record. A blob with a note is erased later unless a record owns it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,8 +19,9 @@ from unskew_store.database import clock
 from unskew_store.records import Dataset, InfluenceCache, Job, LooseBlob, Model, new_id
 from unskew_store.store import Store
 
-# Longer than any write, up to the commit of its record.
-WRITE_SECONDS = 3600
+# A new blob is left alone for this long, which is more than writing it and committing its record
+# can take.
+GRACE_SECONDS = 3600
 OWNERS: dict[BlobKind, Any] = {
     "uploads": select(Dataset).filter_by(state="pending"),
     "tables": select(Dataset).where(Dataset.state != "failed"),
@@ -35,7 +36,7 @@ NewBlob = tuple[Path, BlobKind, str]
 def keeping(store: Store, blobs: Sequence[NewBlob]) -> Iterator[None]:
     """Store the files, then commit their records inside the block."""
     with store.transaction() as session:
-        notes = [note(session, kind, key, WRITE_SECONDS) for _, kind, key in blobs]
+        notes = [note(session, kind, key, GRACE_SECONDS) for _, kind, key in blobs]
     try:
         for path, kind, key in blobs:
             store.blobs.keep(path, kind, key)
@@ -51,7 +52,10 @@ def note(session: Session, kind: BlobKind, key: str, delay: float = 0) -> str:
 
 
 def erase_unowned(store: Store, notes: Sequence[str] | None = None) -> None:
-    """Those notes, or else all that are due. After a failure they wait for the sweeper."""
+    """Erase the ownerless blobs of these notes, or of all notes that are due.
+
+    If that fails, the notes stay and the sweeper tries again.
+    """
     if notes is not None and not notes:
         return
     with suppress(OSError, OperationalError, RedisError):

@@ -29,9 +29,11 @@ from unskew_store.records import (
 from unskew_store.results import small_columns
 from unskew_store.store import Store
 
-# Counted apart, so that restarts of workers do not use up a healthy job's tries.
+# Crashes of the engine and lost workers are counted apart, so that restarting workers does not use
+# up the tries of a healthy job.
 MAX_CRASHES = 3
 MAX_LOST_LEASES = 10
+# A queued GPU job fails after this long without a GPU worker, which allows for a restart.
 GPU_PATIENCE_SECONDS = 600
 
 
@@ -51,7 +53,7 @@ def add(
     inputs: Sequence[Versioned],
     **columns: Any,
 ) -> Job:
-    """The caller commits, and only then announces the work."""
+    """Add a job. The caller must commit the transaction before it announces the work."""
     queue = "gpu" if request.get("device") == "cuda" else "cpu"
     job = Job(id=new_id("job"), project=project, kind=kind, request=request, queue=queue, **columns)
     session.add(job)
@@ -89,13 +91,13 @@ def active_with(session: Session, resource: Versioned) -> list[str]:
 
 
 def remove(session: Session, job_ids: Sequence[str]) -> list[str]:
-    """Delete jobs that have ended. Returns notes to erase."""
+    """Delete jobs that have ended. Returns the notes that `erasure` needs."""
     session.execute(delete(Job).where(Job.id.in_(job_ids)))
     return [note(session, "influence", job_id) for job_id in job_ids]
 
 
 def renew(store: Store, job: Job, progress: float, stage: str | None) -> bool:
-    """False once the job is cancelled or belongs to a later attempt."""
+    """Extend the lease. False once the job is cancelled or belongs to a later attempt."""
     with store.transaction() as session:
         expires = clock(session) + store.settings.lease_seconds
         values = {"lease_expires": expires, "progress": progress, "stage": stage}
@@ -152,7 +154,7 @@ def _change(session: Session, which: ColumnElement[bool], values: dict[str, Any]
 def _requeue(store: Store, which: ColumnElement[bool], values: dict[str, Any]) -> None:
     with store.transaction() as session:
         _change(session, which, values | {"state": "queued", "stage": None})
-    # Also when nothing changed: the sweep relies on this to replace lost messages.
+    # Announce even if nothing changed, because the sweep relies on this to replace lost messages.
     dispatch.announce_ready(store)
 
 

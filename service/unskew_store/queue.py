@@ -53,7 +53,7 @@ class CeleryQueue:
         from kombu.exceptions import OperationalError
 
         try:
-            # Without Redis this fails at once, where Celery would retry for seconds.
+            # If Redis is down this call fails at once, whereas Celery would retry for seconds.
             for _ in range(ready - int(self._redis.llen(QUEUE_PREFIX + queue))):
                 self.celery.send_task(RUN_NEXT_JOB, queue=QUEUE_PREFIX + queue, retry=False)
         except (RedisError, OperationalError) as error:
@@ -86,7 +86,7 @@ def _celery_app(redis: Redis) -> "Celery":
 
     # With a listener here, Celery leaves logging as we set it up.
     signals.setup_logging.connect(lambda **_: None, weak=False)
-    # These belong to some other program, and Celery would put them before its own settings.
+    # `CELERY_*` variables are meant for some other program, and would override our settings.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
     app = Celery("unskew", set_as_current=False, fixups=[])

@@ -95,7 +95,7 @@ class DashboardSession(Record):
 
 
 class Versioned(Owned):
-    """Immutable once ready. `job_id` is the job that makes it ready."""
+    """A dataset or a model, which never changes once the job `job_id` has made it ready."""
 
     __abstract__ = True
 
@@ -132,7 +132,10 @@ class Model(Versioned):
 
 
 class LastVersion(Record):
-    """Outlives deletions, so that `name@3` never comes to mean something else."""
+    """A name's last version number.
+
+    It outlives deletions, so `name@3` never changes its meaning.
+    """
 
     __tablename__ = "last_versions"
 
@@ -168,7 +171,7 @@ class Job(Owned):
     """Notices about its inputs, from when their names were resolved."""
     error: Mapped[Document | None]
     attempt: Mapped[int] = mapped_column(default=0)
-    """Rises with each claim, and fences the writes of earlier ones."""
+    """Rises each time a worker claims the job. Writes from earlier attempts are ignored."""
     machine: Mapped[str | None]
     """Where it last ran. Jobs on one machine divide its cores."""
     crashes: Mapped[int] = mapped_column(default=0)
@@ -201,7 +204,7 @@ class Schedule(Owned):
     job: Mapped[Document]
     state: Mapped[str] = mapped_column(default="active")
     next_due_at: Mapped[datetime] = mapped_column(index=True)
-    """It only ever moves forward, and moving it claims the run."""
+    """Only ever moves forward. The process that moves it is the one that starts the run."""
 
 
 class Webhook(Owned):

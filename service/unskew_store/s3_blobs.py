@@ -11,7 +11,8 @@ from obstore.store import S3Store
 
 from unskew_store.blobs import BlobKind, Blobs
 
-# How long the store may stay silent. A write gets longer, because sending a part counts as silence.
+# How long the store may stay silent. A write gets longer, because the store says nothing while a
+# part is being sent.
 READ_SECONDS = 10
 WRITE_SECONDS = 30
 PARTS_AT_ONCE = 4
@@ -53,7 +54,7 @@ def _open(url: str, silent_seconds: float) -> S3Store:
             "timeout": timedelta(hours=1),
             "read_timeout": timedelta(seconds=silent_seconds),
         },
-        # Errors are tried again, but a stall leaves no time for that.
+        # A failed call is retried, but only within the time limit, so a stalled one is not.
         retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=silent_seconds - 1)},
     )
 

@@ -1,4 +1,4 @@
-"""Number the versions of a name, and know which attempts at a newer one came to nothing."""
+"""Number the versions of a name, and remember when a newer version was refused or failed."""
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
@@ -23,7 +23,7 @@ def add_version(session: Session, resource: Versioned) -> None:
 def record_refusal(
     store: Store, project: str, kind: type[Versioned], name: str, cause: str
 ) -> None:
-    """It takes no version number. A name without versions needs no record."""
+    """Remember a refused request. It takes no version number, and a new name needs no record."""
     named = update(LastVersion).filter_by(project=project, resource=kind.__tablename__, name=name)
     refusal = f"was refused on {now():%Y-%m-%d at %H:%M} UTC: {cause}".replace("\0", "")
     with store.transaction() as session:

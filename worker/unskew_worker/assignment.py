@@ -58,7 +58,7 @@ class Assignment:
 
     @contextmanager
     def storing(self, result: Document) -> Iterator[Callable[[Session], None]]:
-        """Completes the result and stores the job's files. Gives what adds their records."""
+        """Complete the result and store the job's files. Yields a function that records them."""
         job, scratch, model = self._job, self.task.scratch, self.task.model
         # A result can hold another, as an audit holds the explanation of its worst gap.
         for part in (result, *result.values()):
@@ -136,7 +136,7 @@ class Assignment:
 
     def _repaired(self, weight_column: str | None) -> Dataset:
         sha256 = sha256_of(self.task.scratch / TABLE_FILE)
-        # Evaluation data takes these words from a model's training data, so they must carry over.
+        # Evaluation data is read with the training data's `missing` words, so the copy needs them.
         missing = self._train.spec.get("missing")
         profile = json.loads((self.task.scratch / PROFILE_FILE).read_text())
         return Dataset(

@@ -34,7 +34,7 @@ def main() -> None:
 
     with suppress(Interrupted):
         tasks.warm_up(inbox.empty)
-    # The collector would otherwise walk all of torch's objects in the middle of a job.
+    # Freeze torch's objects, or the garbage collector would walk them all in the middle of a job.
     gc.freeze()
 
     def reply(type: Any, **body: Any) -> None:
@@ -63,7 +63,7 @@ def _failure(error: BaseException) -> dict[str, str | None]:
         return {"code": "invalid_input", "detail": error.message, "field": error.field}
     if isinstance(error, Interrupted):
         return {"code": "cancelled", "detail": "The job was stopped."}
-    # torch says so only in words.
+    # torch has no exception type for running out of memory on the CPU, so read the message.
     if isinstance(error, MemoryError) or any(
         words in str(error) for words in ("allocate memory", "out of memory")
     ):

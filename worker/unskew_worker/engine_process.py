@@ -21,15 +21,17 @@ INHERITED_PREFIXES = (
 )
 # The engine brings its own threads. Idle library threads that spin would take cores from them.
 TUNING = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
-# By default glibc hands each batch's memory back to the system, and faults it in for the next.
+# By default glibc returns each batch's memory to the system and requests it again for the next
+# batch, which is slow.
 TUNING |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+# How long a task has to stop before it is killed, so that a cancel takes under a second.
 STOP_SECONDS = 0.7
 
 
 def count_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """A container sees all of the machine's cores, whatever its CPU limit allows."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    # The files of version 2 and of version 1. No limit is written as "max" or as -1.
+    # The files of cgroups version 2 and version 1. They say "max" or -1 if there is no limit.
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
             quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())

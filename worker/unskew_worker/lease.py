@@ -40,5 +40,6 @@ class Lease:
                 self.is_lost = not jobs.renew(self._store, self._job, *self.progress)
                 self.neighbours = dispatch.running_beside(self._store, self._job)
             except SQLAlchemyError:
-                # Carry on through an outage. If the lease is lost meanwhile, the result is fenced.
+                # Carry on through an outage. If the lease is lost meanwhile, the store ignores the
+                # result.
                 log.warning("Could not renew the lease")

@@ -30,7 +30,7 @@ INTERRUPT = b"interrupt"
 """Sent in place of a task, to stop the running one."""
 
 THREADS = b"threads "
-"""Followed by how many the engine may use from now on."""
+"""Followed by the number of threads that the engine may use from now on."""
 
 
 class Task(BaseModel):

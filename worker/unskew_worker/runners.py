@@ -20,7 +20,8 @@ from unskew_worker.engine_process import EngineProcess
 from unskew_worker.supervisor import Supervisor
 from unskew_worker.sweeper import start_sweeper
 
-# About as long as another engine takes to start, so that waiting any longer is the worse choice.
+# Once every running job has taken this long, a waiting job gets an engine of its own. Starting one
+# takes about as long.
 LONG_JOB_SECONDS = 3
 EXTRA_IDLE_SECONDS = 60
 POLL_SECONDS = 0.25
@@ -80,7 +81,7 @@ class _Slot(NamedTuple):
 
 
 class _LocalRunner:
-    """One slot runs the jobs in turn. Another is added only to get past long jobs."""
+    """Runs jobs one at a time, and adds a slot only while long jobs hold up the others."""
 
     def __init__(self, store: Store) -> None:
         assert isinstance(store.queue, LocalQueue)

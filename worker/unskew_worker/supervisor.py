@@ -148,7 +148,7 @@ def _run_checked(transfer: Callable[[], Outcome], check: Callable[[], None]) -> 
     """Run a transfer on a thread, and call `check`, which may raise, until it ends.
 
     A call to a stalled store cannot be interrupted. It is left to time out, and whatever it then
-    writes about the job is fenced.
+    writes about the job is ignored.
     """
     outcome: Future[Outcome] = Future()
 

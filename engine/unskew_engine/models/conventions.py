@@ -13,7 +13,8 @@ from unskew_engine.tables.table import Table
 from unskew_schemas.base import Notice
 from unskew_schemas.models import ModelParams
 
-# Per unit of row weight. Without it, separable classes have no optimum.
+# The smallest penalty, per unit of row weight. Without one, classes that can be separated perfectly
+# have no optimum.
 WEAKEST_PENALTY = 1e-10
 
 
@@ -25,7 +26,7 @@ class Convention:
         self.strength = max(asked, WEAKEST_PENALTY * total_weight)
         self.damping = self.strength - asked
         self.per_row = 0.0 if self.refits_encoding else self.strength / total_weight
-        """The penalty that leaves with one unit of row weight."""
+        """How much of the penalty goes away when one unit of row weight is removed."""
 
     def notices(self) -> list[Notice]:
         message = (

@@ -80,7 +80,8 @@ class CategoryFeature:
         codes = column.values
         if self.size > len(self.trained.categories):
             codes = np.where(codes == MISSING, self.size - 1, codes)
-        # The intercept holds the commonest category's weight, so an unseen one takes it back out.
+        # The intercept includes the commonest category's weight. An unseen category must have no
+        # weight, so that weight is subtracted again.
         values = np.where(codes < 0, -1.0, codes != self.commonest)
         return [(self.slot + np.where(codes < 0, self.commonest, codes), values)]
 

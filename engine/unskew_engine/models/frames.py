@@ -24,15 +24,18 @@ class Input:
     categories: list[Any] | None = None
     """As the estimator spells them, if it knows."""
     keeps_unseen: bool = False
-    """Whether its encoder decides about a new category. Otherwise that is missing."""
+    """Whether a new category is passed on to the estimator's encoder.
+
+    If not, it becomes missing.
+    """
     blank: Any = np.nan
     """What the estimator was given for a missing cell, such as None, "?" or -999."""
     holds_objects: bool = False
-    """Whether its encoder met Python objects. If so, it fails on an array of numbers."""
+    """Whether its encoder was fitted on Python objects. If so, it fails on an array of numbers."""
     is_ordered: bool = False
     """LightGBM splits ordered categories as it splits numbers."""
     is_float32: bool = False
-    """Rounding decides on which side of a split a value falls that lies right on it."""
+    """Whether it was fitted on 32-bit floats, whose rounding can move a value across a split."""
 
     def values(self, table: Table) -> Any:
         if self.trained is None:
@@ -107,7 +110,7 @@ def frame_of(inputs: list[Input], table: Table) -> pd.DataFrame:
 
 
 def identity(value: Any, column: Column) -> str | float:
-    """Equal for the values that the column cannot tell apart, however they are spelled."""
+    """A key that is equal for all spellings of what the column takes as one value."""
     number = None
     if column.type == "date":
         number = as_days(value)
@@ -124,5 +127,8 @@ def is_nan(value: Any) -> bool:
 
 
 def holds_words(column: Column) -> bool:
-    """Booleans and declared codes are categories in a table, and numbers to an estimator."""
+    """Whether the column holds real words.
+
+    Booleans and declared codes do not: they are categories in a table, but numbers to an estimator.
+    """
     return not column.is_numeric and None in map(as_number, column.keys)

@@ -40,7 +40,7 @@ def forward(layers: list[Tensor], activation: Activation, rows: Tensor) -> list[
 def backward(
     layers: list[Tensor], activation: Activation, outputs: list[Tensor], by_score: Tensor
 ) -> list[Tensor]:
-    """Given a derivative by the scores, the same by each layer's sums."""
+    """Backpropagate a derivative by the scores to each layer's weighted sums."""
     sensitivities = [by_score]
     for layer, hidden in zip(layers[:0:-1], outputs[-2::-1], strict=True):
         by_output = layer[:, 1:] @ sensitivities[0]

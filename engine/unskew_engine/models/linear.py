@@ -49,7 +49,7 @@ def linear_model(training: TrainingSet, device: torch.device, state: State) -> M
 class LinearLearner:
     device: torch.device
     encoder: Encoder | None
-    """Given if retrains keep the first fit's encoding."""
+    """The encoding of the first fit, if retrains keep it. None if each fits its own."""
 
     def fit(self, training: TrainingSet, seed: int = 0) -> "LinearPredictor":
         return LinearPredictor(training, self.device, {}, self.encoder)

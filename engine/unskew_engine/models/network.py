@@ -28,7 +28,7 @@ def network_model(training: TrainingSet, device: torch.device, state: State) -> 
 class NetworkLearner:
     device: torch.device
     encoder: Encoder | None
-    """Given if retrains keep the first fit's encoding."""
+    """The encoding of the first fit, if retrains keep it. None if each fits its own."""
 
     def fit(self, training: TrainingSet, seed: int = 0) -> "NetworkPredictor":
         trainer = Trainer(training, self.device, self.encoder)

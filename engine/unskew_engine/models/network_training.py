@@ -19,9 +19,11 @@ from unskew_engine.models.layers import ACTIVATIONS, backward, forward
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.training import TrainingSet
 
+# The rows in each step of Adam.
 BATCH_ROWS = 512
 DEFAULT_HIDDEN = 10
 DEFAULT_STEPS = 400
+# Adam's usual decay rates.
 MOMENTUM, SQUARE_MOMENTUM = 0.9, 0.999
 MAX_PARAMETERS = 2_000_000
 

@@ -23,16 +23,19 @@ from unskew_engine.models.frames import Input, frame_of
 from unskew_engine.tables.table import Table
 from unskew_engine.tables.training import TrainingSet
 
-SUREST = 1e-12
+# Probabilities stay this far from 0 and 1, so that their log-odds are finite.
+MIN_PROBABILITY = 1e-12
 # Their `predict` takes the likelier class, so a second pass over the rows would add nothing.
 PREDICT_BY_PROBABILITY = {
     *("RandomForestClassifier", "ExtraTreesClassifier", "HistGradientBoostingClassifier"),
     *("LGBMClassifier", "NativeBooster", "TorchClassifier"),
 }
-# liblinear, libsvm and torch each have one generator for the process, which threads would share.
+# liblinear, libsvm and torch each have one random generator for the whole process. Fits that ran at
+# the same time would share it, and would not be repeatable.
 _global_generator = threading.Lock()
 
-# The owner has seen these, they would repeat for every retrain, and they can quote row values.
+# The model's owner has already seen these warnings. They would repeat for every retrain, and they
+# can quote row values.
 warnings.filterwarnings("ignore", module=r"(sklearn|lightgbm|xgboost)\.")
 
 
@@ -60,7 +63,7 @@ class SklearnLearner:
         rows = np.flatnonzero(~training.table[training.label].missing) if rows is None else rows
         estimator = clone(self.template)
         for name, own in estimator.get_params().items():
-            # LightGBM is repeatable without a seed, and differs from itself with a seed of 0.
+            # LightGBM is repeatable without a seed, and a seed of 0 would give a different model.
             is_unseeded = own is None and self.description != "LGBMClassifier"
             if name.endswith("random_state") and (seed or is_unseeded):
                 estimator.set_params(**{name: 7919 * seed})
@@ -115,7 +118,8 @@ class SklearnPredictor:
                 both, chosen = predictions(self.fitted, frame_of(learner.inputs, table))
         except (ValueError, TypeError) as error:
             raise CannotScoreError(error) from error
-        scores = logit(both[:, learner.favorable].astype(float).clip(SUREST, 1 - SUREST))
+        favorable = both[:, learner.favorable].astype(float)
+        scores = logit(favorable.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY))
         decided = scores > cutoff if cutoff else chosen == learner.favorable
         return np.asarray(
             np.where(decided, scores.clip(min=cutoff + 1e-9), scores.clip(max=cutoff))

@@ -19,8 +19,10 @@ MAX_DIRECT_PARAMETERS = 256
 MAX_DIRECT_PAIRS = 4_000_000
 # The stored Hessian is dense over this many of the most used parameters.
 MAX_STORED_PARAMETERS = 512
+# More rows than this make the stored Hessian slower to form, and hardly more useful.
 MAX_STORED_ROWS = 200_000
 ROWS_PER_DENSE_CHUNK = 8192
+# Keeps a zero on the diagonal from being divided by.
 TINY = 1e-30
 
 
@@ -50,7 +52,7 @@ def stored_hessian(
     """One Hessian, over the `stored_parameters`."""
     stored = stored_parameters(design).cpu().numpy()
     hessian = curvatures.new_zeros(len(stored), len(stored))
-    # It only speeds an iteration up, so some of a long table's rows can stand for all.
+    # This Hessian only preconditions an iteration, so a sample of a long table is enough.
     parts = ((design, curvatures, design.rows // MAX_STORED_ROWS + 1), (penalised, penalties, 1))
     for matrix, weights, stride in parts:
         for start in range(0, matrix.rows, ROWS_PER_DENSE_CHUNK * stride):
@@ -81,7 +83,10 @@ class DirectSolver:
 
 
 class IterativeSolver:
-    """Never forms a Hessian. One that is close to all of them speeds up the iteration."""
+    """Solves by conjugate gradients, without forming each Hessian.
+
+    One stored Hessian that is close to all of them is the preconditioner.
+    """
 
     def __init__(
         self,
@@ -89,13 +94,13 @@ class IterativeSolver:
         penalised: Matrix,
         hessian: Tensor,
         stored: Tensor,
-        most_steps: int = 200,
+        max_steps: int = 200,
     ) -> None:
         """`hessian` covers the `stored` parameters."""
         self._design = design
         self._penalised = penalised
         self._stored = stored
-        self._most_steps = most_steps
+        self._max_steps = max_steps
         scale = hessian.diagonal().clamp(min=TINY).rsqrt()
         correlation = hessian * scale * scale[:, None]
         correlation.diagonal().fill_(1 + 1e-5)
@@ -115,11 +120,11 @@ class IterativeSolver:
             scaled[self._stored] = self._inverse[vectors.dtype] @ scaled[self._stored]
             return scaled * scale
 
-        return partial(_conjugate_gradients, multiply, precondition, self._most_steps)
+        return partial(_conjugate_gradients, multiply, precondition, self._max_steps)
 
 
 def _conjugate_gradients(
-    multiply: Operator, precondition: Operator, most_steps: int, targets: Tensor
+    multiply: Operator, precondition: Operator, max_steps: int, targets: Tensor
 ) -> Tensor:
     tolerance = 1e-2 if targets.dtype == torch.float32 else 1e-6
     solution = torch.zeros_like(targets)
@@ -127,7 +132,7 @@ def _conjugate_gradients(
     direction = precondition(residual)
     size = (residual * direction).sum(dim=0)
     goal = size * tolerance**2
-    for _ in range(most_steps):
+    for _ in range(max_steps):
         active = size > goal
         if not active.any():
             break

@@ -52,7 +52,7 @@ class _Transposed:
 
 @dataclass(frozen=True)
 class _TransposedInPlace:
-    """For a matrix so large that transposed copies would be most of a job's memory."""
+    """Multiplies by the transpose with no copy, which could be most of a job's memory."""
 
     entries: scipy.sparse.csr_array
     is_squared: bool

@@ -9,13 +9,14 @@ from torch.nn.functional import softplus
 from unskew_engine.numerics.curvature import Operator, Solver
 from unskew_engine.numerics.matrix import Matrix, Precisions
 
+# Newton's method usually needs about ten steps. After this many it will not converge.
 MAX_NEWTON_STEPS = 100
-# Single precision is several times faster, and does the early steps. Gradients are double from
-# the moment a problem is nearly solved. Hessians follow only if it is slow to finish.
+# Single precision is several times faster, so the early steps use it. Gradients switch to double
+# precision once a problem is nearly solved. Hessians switch only if it is slow to finish.
 SINGLE_GRADIENT_STEPS = 7
 SINGLE_HESSIAN_STEPS = 10
-# Bounds on the Newton decrement (twice the loss left to gain), in units of one row's weight.
-# Where rows say nothing only the penalty holds a weight, so a weak one tightens the last bound.
+# Bounds on the Newton decrement (twice the loss left to gain), in units of one row's weight. A
+# parameter that no row affects is held only by the penalty, so a weak penalty tightens `SOLVED`.
 NEARLY_SOLVED = 1e-2
 SOLVED = 1e-7
 
@@ -96,7 +97,7 @@ class Objective:
             if (decrement > 0.1 * unit).any():
                 step *= self._safe_length(parameters, scores, step, weights[precision], penalty)
             parameters -= step
-            # So short a step leaves the Hessian as it was.
+            # After so short a step the Hessian has hardly changed, so it is reused.
             if precision == torch.float64 or not (decrement < unit).all():
                 inverse = None
             if precision == torch.float32:

@@ -19,7 +19,7 @@ Piece = TypeVar("Piece")
 Outcome = TypeVar("Outcome")
 THREAD_NAME = "unskew-engine"
 VECTOR_WIDTH = 8
-# With less work than this, threads spend longer passing Python's lock than they save.
+# With less work than this, threads lose more time on Python's global lock than they save.
 MIN_CELLS_TO_SHARE = 100_000
 
 
@@ -52,7 +52,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 
 def _use_one_thread() -> None:
-    # Under OpenMP the count belongs to the calling thread. Reading it first makes torch set this
-    # thread up now, not later and over the top of our choice.
+    # OpenMP keeps a thread count for each calling thread. Torch initialises it on first use, which
+    # would overwrite our setting, so read it first to make that happen now.
     torch.get_num_threads()
     torch.set_num_threads(1)

@@ -8,10 +8,8 @@ import numpy as np
 from unskew_engine.models.frames import Input, identity
 from unskew_engine.models.loading.boosters import lightgbm_fit_arguments
 from unskew_engine.models.loading.readers import Reader
+from unskew_engine.tables.reading.limits import MAX_CATEGORIES
 from unskew_engine.tables.table import Column
-
-# A plain number with more values than this is not compared with a list of categories.
-MAX_CODES = 20_000
 
 
 def with_booster_categories(inputs: list[Input], reader: Reader) -> list[Input]:
@@ -44,9 +42,10 @@ def _xgboost_lists(booster: Any) -> dict[int, list[Any]]:
 def _lightgbm_lists(
     booster: Any, columns: list[Column | None], unordered: list[int]
 ) -> dict[int, list[Any]]:
-    """LightGBM keeps the lists in the order of their columns, but not which columns those are.
+    """Find the column of each of LightGBM's lists of categories.
 
-    So this aligns the two sequences, for the greatest sum of evidence.
+    LightGBM keeps the lists in the order of their columns, but does not record which columns those
+    are. This aligns lists with columns so that the total evidence for the matches is greatest.
     """
     if not (lists := booster.pandas_categorical):
         return {}
@@ -68,13 +67,13 @@ def _lightgbm_lists(
 
 
 def _held(column: Column | None) -> set[str | float]:
-    if column is None or (column.is_numeric and len(column.distinct_numbers) > MAX_CODES):
+    if column is None or (column.is_numeric and len(column.distinct_numbers) > MAX_CATEGORIES):
         return set()
     return {identity(each, column) for each in column.distinct_values()}
 
 
 def _was_coded(column: Column | None, seen: dict[str, Any] | None) -> bool:
-    """Whether the booster saw another range than the column has, which means that it saw codes."""
+    """Whether the booster was trained on codes, which shows as a range unlike the column's own."""
     if not (column and seen and column.is_numeric and len(column.distinct_numbers)):
         return False
     return not np.allclose(column.distinct_numbers[[0, -1]], [seen["min_value"], seen["max_value"]])

@@ -52,7 +52,7 @@ PLAIN_VALUE = re.compile(r"[\w.,:+\[\]-]*")
 
 @dataclass(frozen=True)
 class NativeBooster:
-    """A booster from its library's own file, with the face of a scikit-learn classifier."""
+    """A booster from its library's own file, with the interface of a scikit-learn classifier."""
 
     booster_: Any
     n_features_in_: int

@@ -16,7 +16,8 @@ from unskew_engine.models.loading.upload import Upload
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.training import TrainingSet
 
-COMPARED_ROWS = 5000
+# About this many rows are enough to tell whether one column restates another.
+RESTATEMENT_ROWS = 5000
 
 
 def model_inputs(upload: Upload, training: TrainingSet) -> list[Input]:
@@ -39,7 +40,7 @@ def model_inputs(upload: Upload, training: TrainingSet) -> list[Input]:
 
 def encoded_columns(training: TrainingSet) -> list[str]:
     """Features that only restate a readable column: its indicators, codes or scaled values."""
-    table = training.table.take(slice(None, None, training.table.rows // COMPARED_ROWS + 1))
+    table = training.table.take(slice(None, None, training.table.rows // RESTATEMENT_ROWS + 1))
     sources = [table[name] for name in training.readable if name not in training.features]
     return [
         name

@@ -23,6 +23,7 @@ PICKLE = re.compile(
     rb"\x80[\x02-\x05]|\x78[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\0\0|\x04\x22\x4d\x18"
     rb"|\(?c[\w.]+\n\w+\n"
 )
+# An MLflow description is a few kilobytes, so never parse more than this.
 MAX_DESCRIPTION_BYTES = 4 * 1024**2
 HOW_TO_EXPORT = (
     "Pass the live model to client.import_model, or save it with skops.io.dump (scikit-learn), "

@@ -95,7 +95,10 @@ def import_model(
 def _with_baseline(
     upload: SklearnPredictor, training: TrainingSet, device: torch.device, state: State
 ) -> Model:
-    """An upload that a retrain reproduces exactly is its own baseline."""
+    """Add the retrain that effects are measured against.
+
+    If a retrain reproduces the upload exactly, the upload itself serves.
+    """
     learner = upload.learner
     baseline = saved_baseline(learner, training.cutoff, state) or upload
     if "reproduction" not in state:
@@ -161,7 +164,8 @@ def _favorable_class(
     good = {key_of(value) for value in recipe.favorable}
     named = [place for place, key in enumerate(keys) if key in good]
     are_codes = None not in map(as_number, values)
-    # Owners code the label as they like: 1 can be the bad outcome, or stand for a label of 0.
+    # Owners code the label as they like. Class 1 can be the bad outcome, or can stand for the label
+    # 0, so the training data has to show which it is.
     if are_codes:
         labelled = sample.weights > 0
         output, favorable = second[labelled], sample.favorable[labelled]

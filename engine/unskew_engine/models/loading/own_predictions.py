@@ -10,7 +10,8 @@ from unskew_engine.models.loading.upload import Upload
 from unskew_engine.models.sklearn_learner import predictions
 from unskew_engine.tables.table import Table
 
-# In probability. Other hardware sums 32-bit floats in another order.
+# The largest allowed difference in probability. It is not zero, because other hardware sums 32-bit
+# floats in another order.
 TOLERANCE = 1e-3
 
 

@@ -1,4 +1,4 @@
-"""Follow a model's inputs through its steps, to those that read the values as they were given."""
+"""Find the steps of a pipeline that receive each input column unchanged."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ class Reader:
 
 
 def readers_of(model: Any) -> list[Reader]:
-    """In the order in which the values reach them."""
+    """The steps that receive unchanged inputs, in the order in which the values reach them."""
     found: list[Reader] = []
     _follow(model, list(range(model.n_features_in_)), found)
     return found

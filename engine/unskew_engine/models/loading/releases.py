@@ -24,9 +24,9 @@ TREE_CATEGORY_ATTRIBUTES = (
 
 
 def other_release(versions: set[str]) -> str | None:
-    """What to tell the owner if a model of these versions fails. None if they are the worker's.
+    """Advice for the owner if a model from these versions fails, or None if they are the worker's.
 
-    Across releases a fitted model can load and then predict wrongly, so it must prove itself.
+    A model that another release fitted can load and then predict wrongly, so it has to be checked.
     """
     ours, advice = sklearn.__version__, None
     for theirs in sorted(versions):
@@ -43,7 +43,7 @@ def other_release(versions: set[str]) -> str | None:
 
 @contextmanager
 def blaming_release(advice: str | None) -> Iterator[None]:
-    """A library's error on another release's model is no sign that the file is damaged."""
+    """Report a library's error as a mismatch of releases, and not as a damaged file."""
     try:
         yield
     except (InputError, MemoryError):
@@ -55,7 +55,7 @@ def blaming_release(advice: str | None) -> Iterator[None]:
 
 
 def add_new_attributes(estimator: Any) -> None:
-    """What the model's release lacked takes its default."""
+    """Give default values to the attributes that the model's release did not have yet."""
     if isinstance(estimator, BaseDecisionTree | BaseForest) and "n_features_in_" in vars(estimator):
         for name in TREE_CATEGORY_ATTRIBUTES:
             vars(estimator).setdefault(name, None)

@@ -14,9 +14,11 @@ from unskew_schemas.models import Reproduction
 # Mean differences in probability.
 EXACT = 1e-7
 NEGLIGIBLE = 0.002
-# How far past the difference between two retrains an upload may lie.
+# An upload is a close match if it differs from a retrain by at most this many times the difference
+# between two retrains.
 BEYOND_CHANCE = 1.5
-# Enough to send a chaotic fit down another path, and too few to move a stable one.
+# The retrains that measure chance drop this share of the rows. That is enough to change an unstable
+# fit, and too little to move a stable one.
 DROPPED_SHARE = 0.001
 
 

@@ -38,7 +38,7 @@ def sanitize(model: Any) -> None:
 
 
 def parts_of(model: Any) -> Iterator[Any]:
-    """Every object that the model holds. Each is given before what it holds is looked at."""
+    """Every object that the model holds. Each is yielded before the objects inside it are read."""
     waiting, seen = [model], {}
     while waiting:
         part = waiting.pop()
@@ -60,7 +60,10 @@ def final_step(model: Any) -> Any:
 
 
 def with_fixed_columns(template: Any, fitted: Any) -> Any:
-    """Selectors chose columns by the types of the owner's DataFrame, which a dataset lacks."""
+    """Replace column selectors with the columns that they chose.
+
+    They chose by the types of the owner's DataFrame, which a dataset does not have.
+    """
     if isinstance(fitted, Pipeline):
         for (_, ours), (_, theirs) in zip(template.steps, fitted.steps, strict=True):
             with_fixed_columns(ours, theirs)

@@ -8,10 +8,11 @@ import pandas as pd
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.errors import InputError
 from unskew_engine.models.loading.upload import Upload
-from unskew_engine.models.sklearn_learner import SUREST, probabilities
+from unskew_engine.models.sklearn_learner import MIN_PROBABILITY, probabilities
 from unskew_engine.tables.values import plain_number
 
-# Zero is one, because XGBoost takes the absent cells of a sparse matrix as missing.
+# The usual markers of a missing value. Zero is among them, because XGBoost takes the absent cells
+# of a sparse matrix as missing.
 USUAL_SENTINEL = re.compile(r"0|-1|-9+|99+")
 # In standard errors of the change in log loss.
 CLEAR_GAIN = 2
@@ -40,4 +41,6 @@ def require_no_sentinel(upload: Upload, frame: pd.DataFrame, is_second_class: Ma
 
 def _log_losses(upload: Upload, frame: pd.DataFrame, is_second_class: Mask) -> Floats:
     both = probabilities(upload.fitted, frame).astype(float)
-    return np.asarray(-np.log(np.where(is_second_class, both[:, 1], both[:, 0]).clip(SUREST)))
+    return np.asarray(
+        -np.log(np.where(is_second_class, both[:, 1], both[:, 0]).clip(MIN_PROBABILITY))
+    )

@@ -27,7 +27,8 @@ def spelled(given: Input, place: int, readers: list[Reader]) -> Input:
     _require_distinct(column, known)
 
     markers = [_plain(step.missing_values) for step, _ in imputers]
-    # The first imputer meets a missing cell first, but one of NaN lets None pass.
+    # The first imputer decides how missing cells are spelled, except that an imputer of NaN lets
+    # None through.
     blanks = [None] if None in markers else [each for each in markers[:1] if not is_nan(each)]
     if not blanks:
         fills = [step.statistics_[at] for step, at in imputers if hasattr(step, "statistics_")]
@@ -72,7 +73,8 @@ def _blanks(column: Column, known: list[Any], *, were_met: bool, is_imputed: boo
     # By default a dataset reads words such as `?` as missing only among numbers.
     missing_keys = MISSING_KEYS if were_met or column.is_numeric else {""}
     blanks = nulls + [each for each in absent if identity(each, column) in missing_keys]
-    # An encoder records all that it meets. If it met no gap, then the gaps had some value.
+    # An encoder records every value that it was fitted on. If none of them is missing, the missing
+    # cells must have had a marker.
     return absent if were_met and not (is_imputed or blanks) and len(absent) == 1 else blanks
 
 

@@ -1,4 +1,4 @@
-"""Check the positions that compiled code follows without checking. One bad index crashes it."""
+"""Check the indices in a model that compiled code trusts. One bad index would crash the process."""
 
 import json
 import re

@@ -31,7 +31,7 @@ class Upload:
     may_hide_sentinel: bool = False
     """Whether it is an XGBoost model, and nothing says which value it took as missing."""
     notices: list[Notice] = field(default_factory=list)
-    """What had to be assumed, which matters unless the copy is checked."""
+    """Warnings about what had to be assumed. They are shown unless the copy was checked."""
 
 
 def damaged(cause: str) -> InputError:
@@ -48,7 +48,7 @@ def not_a_classifier(what: str) -> InputError:
 
 @contextmanager
 def reading_model() -> Iterator[None]:
-    """A library can raise anything on a file that it did not write."""
+    """Turn any error into a refusal, since a library can raise anything on a damaged file."""
     try:
         yield
     except (InputError, MemoryError):

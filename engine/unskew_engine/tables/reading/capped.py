@@ -1,7 +1,7 @@
 """Read files in a child process that has a fixed amount of memory.
 
-No look at a file shows what reading it will take: sizes in its metadata can be false, and a few
-bytes can stand for a text that repeats a million times.
+Inspecting a file cannot show how much memory it needs. The sizes in its metadata can be false, and
+a few bytes can stand for a text that is repeated a million times.
 """
 
 import json
@@ -21,8 +21,10 @@ from unskew_engine.tables.reading.limits import HARMLESS_BYTES
 from unskew_engine.tables.reading.workbooks import bare_environment
 from unskew_schemas.tables import TableProfile, TableSpec
 
-MAX_BYTES = 640 * 1024**2
-MAX_SECONDS = 60
+# Small enough that the API's readers together fit on a modest server. A job reads any file that
+# needs more memory or time.
+MAX_READER_BYTES = 640 * 1024**2
+MAX_READER_SECONDS = 60
 # A child that has grown this large is replaced, which gives its memory back.
 MAX_KEPT_BYTES = 256 * 1024**2
 # Arrow's own allocator, and each thread, reserve memory that would count against the limit.
@@ -34,7 +36,7 @@ FRUGAL = {
 
 
 class CappedReader:
-    """Reads one file at a time. Its child is kept for the next, since it is slow to start."""
+    """Reads one file at a time. It keeps its child process, which is slow to start."""
 
     def __init__(self) -> None:
         self._child: subprocess.Popen[str] | None = None
@@ -62,7 +64,8 @@ class CappedReader:
                 [sys.executable, "-P", "-m", __name__],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                # A crash can print cells. The job that reads the file next reports the fault.
+                # A crash can print cell values, so hide it. A job then reads the file and reports
+                # the fault.
                 stderr=subprocess.DEVNULL,
                 text=True,
                 env=bare_environment() | FRUGAL,
@@ -73,17 +76,20 @@ class CappedReader:
         with suppress(BrokenPipeError, ValueError), selectors.DefaultSelector() as waiting:
             print(json.dumps(request), file=requests, flush=True)
             waiting.register(answers, selectors.EVENT_READ)
-            if waiting.select(MAX_SECONDS):
+            if waiting.select(MAX_READER_SECONDS):
                 return dict(json.loads(answers.readline()))
         return {}
 
 
 def _serve() -> None:
-    """Until the parent closes the pipe. Any other fault, such as lack of memory, ends the child."""
-    # macOS, or a parent with a lower limit, refuses.
+    """Read files until the parent closes the pipe.
+
+    A fault, such as lack of memory, ends the child.
+    """
+    # macOS refuses to set the limit, and so does any system if the parent's limit is lower.
     with suppress(ValueError):
         hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
-        resource.setrlimit(resource.RLIMIT_DATA, (MAX_BYTES, hard))
+        resource.setrlimit(resource.RLIMIT_DATA, (MAX_READER_BYTES, hard))
     for line in sys.stdin:
         path, spec, target = json.loads(line)
         answer: dict[str, Any]

@@ -10,17 +10,20 @@ import pyarrow.compute as pc
 
 from unskew_engine.arrays import Ints, Mask
 from unskew_engine.errors import InputError
-from unskew_engine.tables.reading.numbers import GLIMPSE, Reading, read_numbers
+from unskew_engine.tables.reading.numbers import SAMPLE_CELLS, Reading, read_numbers
 from unskew_engine.tables.table import MISSING
 from unskew_engine.tables.values import TYPED
 from unskew_schemas.tables import DecimalMark
+
+# Up to this many different words, among many different numbers or dates, are typos or remarks.
+MAX_STRAYS = 10
 
 Place = Callable[[int], str]
 """Where a row is in its file. Messages give that and never the value, which may be personal."""
 
 
 class AmbiguousError(InputError):
-    """A column reads in two ways. The file's other columns may settle which."""
+    """A column can be read in two ways. The file's other columns may show which is right."""
 
 
 def data_row(row: int) -> str:
@@ -55,7 +58,7 @@ class Cells:
         return cls(name, codes, text, is_typed | is_number, place).keeping(is_kept)
 
     def keeping(self, spellings: Mask) -> "Cells":
-        """Rows with any other spelling become missing."""
+        """A copy in which rows with any other spelling are missing."""
         if spellings.all():
             return self
         codes = np.append(np.where(spellings, np.cumsum(spellings) - 1, MISSING), MISSING)
@@ -64,7 +67,7 @@ class Cells:
 
     @cached_property
     def distinct(self) -> "Cells":
-        """With each spelling listed once, for reading as words or dates."""
+        """A copy that lists each spelling once, as reading words or dates requires."""
         coded = pc.dictionary_encode(self.spellings)
         codes = np.append(np.asarray(coded.indices), np.int32(MISSING))[self.codes]
         is_typed = np.zeros(len(coded.dictionary), dtype=bool)
@@ -86,11 +89,11 @@ class Cells:
 
     @cached_property
     def proven_mark(self) -> DecimalMark | None:
-        """The decimal mark, if the column is numbers under one mark only."""
+        """The decimal mark, if only one of the two marks makes every cell a number."""
         if not self.with_point.is_complete:
             return "," if self.with_comma.is_complete else None
-        # The first cells mostly rule the comma out, which saves reading them all twice.
-        start = self.spellings[:GLIMPSE].filter(~self.is_typed[:GLIMPSE])
+        # The first cells usually rule out the comma, which saves reading the column twice.
+        start = self.spellings[:SAMPLE_CELLS].filter(~self.is_typed[:SAMPLE_CELLS])
         return None if read_numbers(start, ",").is_complete and self.with_comma.is_complete else "."
 
     def first_of(self, spellings: Mask) -> str:
@@ -100,7 +103,7 @@ class Cells:
 
 def _repeats(cells: pa.Array | pa.ChunkedArray) -> bool:
     """Whether listing each value once is likely to be worth its time."""
-    start = cells[:GLIMPSE].drop_null()
+    start = cells[:SAMPLE_CELLS].drop_null()
     return bool(len(pc.unique(start)) <= len(start) / 2)
 
 

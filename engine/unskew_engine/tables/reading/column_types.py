@@ -1,4 +1,4 @@
-"""Give each column of a file its type. Readers' own guesses misread ordinary files silently."""
+"""Give a column its type. Libraries guess types too, but they silently misread ordinary files."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -8,18 +8,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unskew_engine.errors import InputError, quoted
-from unskew_engine.tables.reading.cells import AmbiguousError, Cells, Place
+from unskew_engine.tables.reading.cells import MAX_STRAYS, AmbiguousError, Cells, Place
 from unskew_engine.tables.reading.dates import date_column
-from unskew_engine.tables.reading.numbers import GLIMPSE, MISSING_KEYS, Reading, has_codes, matches
+from unskew_engine.tables.reading.limits import MAX_CATEGORIES
+from unskew_engine.tables.reading.numbers import (
+    MISSING_KEYS,
+    SAMPLE_CELLS,
+    Reading,
+    has_codes,
+    matches,
+)
 from unskew_engine.tables.reading.sentinels import Sentinels
 from unskew_engine.tables.table import MAX_CODES, MISSING, Column, Table
 from unskew_schemas.base import MAX_TEXT
 from unskew_schemas.tables import ColumnType, DecimalMark
 
-MAX_CATEGORIES = 20_000
+# In a very short table even categories are mostly unique, so text needs this many values.
 MIN_TEXT_VALUES = 20
-# Up to this many numbers are as likely a scale as a measurement, and this many words are strays.
-FEW = 10
+# Up to this many distinct numbers may be the steps of a scale, such as `1, 2, 3, 4+`.
+MAX_SCALE_STEPS = 10
 # The open end of a scale, such as `4+`, `<18` or `10 or more`, or a range such as `5-9`.
 BAND = r"(?i)^([<>≤≥]=? ?\d+|\d+ ?(\+|(or|and) \w+|- ?\d+))$"
 LETTERED_CODE = r"^\pL.*\d"
@@ -49,13 +56,15 @@ def _may_be_numbers(cells: Cells) -> bool:
         cells.spellings.filter(~cells.is_typed) if cells.is_typed.any() else cells.spellings
     ):
         return False
-    if len(cells.spellings) <= GLIMPSE:
+    if len(cells.spellings) <= SAMPLE_CELLS:
         return True
-    spread = np.linspace(0, len(cells.spellings) - 1, GLIMPSE).astype(int)
+    spread = np.linspace(0, len(cells.spellings) - 1, SAMPLE_CELLS).astype(int)
     sample = Cells.of("", cells.spellings.take(spread)).distinct
     if sample.with_point.is_complete:
         return True
-    return bool((sample.with_point.unreadable & sample.with_comma.unreadable).sum() < GLIMPSE / 2)
+    return bool(
+        (sample.with_point.unreadable & sample.with_comma.unreadable).sum() < SAMPLE_CELLS / 2
+    )
 
 
 def numeric_column(name: str, numbers: pa.ChunkedArray, place: Place) -> Column:
@@ -70,12 +79,13 @@ def numeric_column(name: str, numbers: pa.ChunkedArray, place: Place) -> Column:
 
 
 def with_type_of(column: Column, model: Column) -> Column:
-    """The column as it would be read in the file that `model` comes from."""
+    """The column as it would be read if it were in the same file as the column `model`."""
     if column.type == model.type or not (column.is_numeric or model.is_numeric):
         return column
     if not model.is_numeric:
         spelt = column.to_arrow().cast(pa.string())
-        # Among numbers `NA` was read as missing. If training has it as a category, it is that.
+        # Among numbers, `NA` was read as missing. Restore it if the training data has it as a
+        # category.
         words = [key for key in model.keys if key in MISSING_KEYS] if column.missing.any() else []
         if len(words) == 1 and not model.missing.any():
             spelt = spelt.fill_null(words[0])
@@ -100,7 +110,7 @@ def _with_missing(column: Column, sentinels: Sentinels) -> Column:
     before = Cells.of(column.name, column.to_coded())
     if (after := sentinels.blank_spellings(before)) is before:
         return column
-    # A type that the cells would not get by themselves was declared, and it stays.
+    # If the cells alone would not give this type, the user declared it, so keep it.
     if _inferred(before, column).type != column.type:
         return _words(after, column.type)
     retyped = _inferred(after, column)
@@ -108,7 +118,10 @@ def _with_missing(column: Column, sentinels: Sentinels) -> Column:
 
 
 def _inferred(cells: Cells, column: Column) -> Column:
-    """Cells that cannot be typed stay words. `with_type_of` says why if a model needs them."""
+    """Infer the column's type, and leave it as words if that fails.
+
+    If a model later needs the column as numbers or dates, `with_type_of` reports why it is not.
+    """
     with suppress(InputError):
         return date_column(cells, None)[0] or typed_column(cells, None, ".")
     return _words(cells, column.type)
@@ -130,7 +143,10 @@ def _reading(cells: Cells, mark: DecimalMark | None) -> Reading:
 
 
 def _require_one_scale(cells: Cells, reading: Reading) -> None:
-    """Beside `12%`, a bare 0.15 is a share, but a bare 15 has probably lost its sign."""
+    """Refuse a column that mixes percentages with larger plain numbers.
+
+    Beside `12%`, a plain 0.15 is a share, but a plain 15 has probably lost its percent sign.
+    """
     if not pc.any(pc.ends_with(cells.spellings, "%")).as_py():
         return
     bare = ~matches(cells.spellings, "%") & ~cells.is_typed & (np.abs(reading.numbers) > 1)
@@ -143,13 +159,16 @@ def _require_one_scale(cells: Cells, reading: Reading) -> None:
 
 
 def _is_numbers_with_strays(cells: Cells, reading: Reading) -> bool:
-    """A typo or a remark must not turn a measurement into hundreds of categories unnoticed."""
+    """Whether the column is a measurement with some stray words, such as typos or remarks.
+
+    Such a column is refused, since it would otherwise become hundreds of categories unnoticed.
+    """
     numbers = len(np.unique(reading.numbers[np.isfinite(reading.numbers)]))
-    if numbers <= FEW:
+    if numbers <= MAX_SCALE_STEPS:
         return False
     strays = pc.unique(cells.spellings.filter(reading.unreadable))
     is_rare = cells.counts[reading.unreadable].sum() <= cells.counts.sum() / 4
-    if len(strays) > FEW:
+    if len(strays) > MAX_STRAYS:
         # Diagnoses and ticket numbers mix digits alone with codes such as `V57`.
         return bool(is_rare and matches(strays, LETTERED_CODE).mean() < 0.5)
     return bool(numbers > MAX_CODES or (is_rare and not matches(strays, BAND).all()))
@@ -158,7 +177,7 @@ def _is_numbers_with_strays(cells: Cells, reading: Reading) -> bool:
 def _words(cells: Cells, declared: ColumnType | None) -> Column:
     cells = cells.distinct
     as_written = Column(cells.name, "text", cells.codes, cells.spellings)
-    # No respelling brings this many values under the limit, so do not spend time comparing them.
+    # Merging spellings cannot bring this many values under the limit, so skip that work.
     if declared == "text" or (not declared and len(cells.spellings) > 4 * MAX_CATEGORIES):
         return as_written
     is_long = pc.utf8_length(cells.spellings).to_numpy() > MAX_TEXT

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.errors import InputError, quoted
-from unskew_engine.tables.reading.cells import AmbiguousError, Cells
+from unskew_engine.tables.reading.cells import MAX_STRAYS, AmbiguousError, Cells
 from unskew_engine.tables.reading.numbers import is_missing_word, matches
 from unskew_engine.tables.table import Column
 from unskew_engine.tables.values import EPOCH, MILLISECONDS_PER_DAY
@@ -27,13 +27,12 @@ DATE_AND_TIME = (
     r"(?:[T ,:] *(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
     r"\pZ*(?P<half>[ap]m)? *(?:Z|UTC|GMT)?(?:(?P<zone>[+-]\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
-GLIMPSE = 100
-# With this share of dates, the other cells are mistakes and not categories.
+# Parsing dates is slow, so this many spellings decide whether a column is worth trying.
+SAMPLE_DATES = 100
+# If more than this share of the cells are dates, the others are mistakes and not categories.
 MOSTLY = 0.9
-# Nor are a few words beside many different dates.
-FEW = 10
-# Unless the spec says otherwise, two digits mean a year from 1969, as in POSIX, to a little
-# after today. The years between could be those of births or of maturities.
+# By default a two-digit year lies between 1969, as in POSIX, and a few years from now. Any other
+# could be a past birth or a future due date, so the user has to say which.
 EARLIEST_SHORT_YEAR = 1969
 YEARS_AHEAD = 5
 
@@ -41,9 +40,9 @@ YEARS_AHEAD = 5
 def date_column(
     cells: Cells, day_first: bool | None, is_declared: bool = False, latest_year: int | None = None
 ) -> tuple[Column | None, bool | None]:
-    """The column, or None if it holds something else, and whether the day came first."""
-    glimpse = pc.unique(cells.spellings[: 20 * GLIMPSE])[:GLIMPSE]
-    if not (is_declared or matches(glimpse, DATE_AND_TIME).sum() > 0.39 * len(glimpse)):
+    """The column as dates, or None if it holds something else; and whether the day comes first."""
+    sample = pc.unique(cells.spellings[: 20 * SAMPLE_DATES])[:SAMPLE_DATES]
+    if not (is_declared or matches(sample, DATE_AND_TIME).sum() > 0.39 * len(sample)):
         return None, None
     cells = cells.distinct
     latest = latest_year or date.today().year + YEARS_AHEAD
@@ -84,7 +83,7 @@ def read_dates(spellings: pa.Array, day_first: bool, latest_year: int, compact: 
             days[place] = (day - EPOCH.date()).days
         except (ValueError, KeyError):
             # Ids can look like dates, and trying millions of them takes long.
-            if (failures := failures + 1) > max(GLIMPSE, place / 2):
+            if (failures := failures + 1) > max(SAMPLE_DATES, place / 2):
                 break
     ticks = days[np.asarray(coded.indices.fill_null(-1))] * MILLISECONDS_PER_DAY
     dates: Floats = (ticks + np.rint(1000 * _seconds(parts))) / MILLISECONDS_PER_DAY
@@ -112,7 +111,7 @@ def _day(spelling: str, day_first: bool, latest_year: int, compact: bool) -> dat
 
 def _holds_dates(cells: Cells, is_date: Mask, blank: Mask) -> bool:
     is_mostly = cells.counts[is_date].sum() > MOSTLY * cells.counts[~blank].sum()
-    return bool(is_mostly or (~is_date & ~blank).sum() <= FEW < is_date.sum())
+    return bool(is_mostly or (~is_date & ~blank).sum() <= MAX_STRAYS < is_date.sum())
 
 
 def _require_century(cells: Cells, dates: Floats, day_first: bool) -> None:
@@ -129,7 +128,7 @@ def _require_century(cells: Cells, dates: Floats, day_first: bool) -> None:
 
 
 def _seconds(parts: pa.StructArray) -> Floats:
-    """From midnight, in UTC."""
+    """The time of day as seconds from midnight in UTC."""
 
     def starts_with(name: str, letter: str) -> Floats:
         found = pc.starts_with(pc.struct_field(parts, name), letter, ignore_case=True)

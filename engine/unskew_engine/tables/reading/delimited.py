@@ -21,6 +21,7 @@ from unskew_engine.tables.reading.limits import MAX_ROW_BYTES, check_shape
 from unskew_engine.tables.reading.text_files import TextFile
 from unskew_schemas.tables import Detected, TableSpec
 
+# The start of the file, from which its separator and header are detected.
 SAMPLE_CHARACTERS = 1 << 21
 
 
@@ -56,7 +57,7 @@ class DelimitedFile:
         self._kept: Ints | None = None
 
     def cells(self, detected: Detected, scratch: Path) -> pa.Table:
-        """Notes in `detected` what was left out."""
+        """The table's cells. Records in `detected` which rows were left out."""
         raw = self._parsed(scratch).drop_columns(["0"] * self._has_row_names)
         is_empty = _all_equal(raw, [""] * raw.num_columns)
         # Files that were pasted together repeat their header.
@@ -90,7 +91,11 @@ class DelimitedFile:
         return (is_quoted or is_counted) and ends_filled and len(set(names)) == len(names)
 
     def _parsed(self, scratch: Path) -> pa.Table:
-        """Arrow is quick, but knows no line numbers, no ragged notes and no padding."""
+        """Parse with Arrow, which is quick.
+
+        It reports no line numbers, and cannot handle padding or notes that have another width than
+        the table.
+        """
         source, separator, skipped = self._source, self._dialect.separator, self._header.last_line
         is_padded = separator == " " or any(f'{separator} "' in line for line in self._head)
         if not is_padded:

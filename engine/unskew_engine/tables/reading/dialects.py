@@ -11,6 +11,7 @@ from typing import NamedTuple
 from unskew_engine.tables.reading.limits import MAX_ROW_BYTES
 
 SEPARATORS = ",;\t|"
+# Enough rows to outnumber any titles and notes above the table.
 SAMPLE_ROWS = 200
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
@@ -65,7 +66,7 @@ class Dialect:
 
 
 def dialect_of(lines: list[str], skipped: int, separator: str | None) -> tuple[Dialect, list[Row]]:
-    """The one under which most rows have the same width, and its sample."""
+    """The dialect under which most rows have the same width, and the first rows read that way."""
     # R's write.table puts a backslash before a quote in a cell.
     escape = "\\" if re.search(r'\\"[^\s"]', "".join(lines)) else None
     spaces = [Dialect(" ", False, escape), Dialect(" ", True, escape)]
@@ -78,7 +79,10 @@ def dialect_of(lines: list[str], skipped: int, separator: str | None) -> tuple[D
 
 
 def usual_width(rows: list[Row]) -> int:
-    """Lines of one cell are titles and notes, which can outnumber a short table's rows."""
+    """The commonest number of cells in a row.
+
+    Lines of one cell are titles and notes, which can outnumber the rows of a short table.
+    """
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     return max(widths, key=lambda width: (widths[width], width), default=1)
 

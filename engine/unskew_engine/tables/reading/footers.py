@@ -1,4 +1,4 @@
-"""Tell the notes, totals and averages below a table from its last people."""
+"""Tell the notes, totals and averages below a table from its last rows of data."""
 
 import re
 from collections.abc import Callable
@@ -12,7 +12,9 @@ from unskew_engine.tables.reading.cells import Cells, Place
 from unskew_engine.tables.reading.dialects import SEPARATORS, Row
 from unskew_engine.tables.reading.margins import Grid
 
+# Only this many last rows are examined, since notes and totals are short.
 MAX_FOOTER_ROWS = 30
+# The end of the table, which shows what an ordinary row looks like.
 BODY_ROWS = 200
 NOTE = re.compile(
     r"(?i)[#*†]+ ?[a-z]|©|copyright\b|(data )?(sources?|notes?|quelle|fuente|fonte|bron) ?:"
@@ -22,20 +24,22 @@ SUMMARY = re.compile(
     r"(?i)((grand|overall|column) )?(totals?|sum|averages?|avg|means?|median|summe|gesamt"
     r"|insgesamt|mittelwert|durchschnitt|moyenne|promedio|totale|totaal)( ?\(.*\))?[.:]?"
 )
-# These are also names of people, so the row's numbers have to agree.
+# These words can also be names of people, so the row's numbers must match the statistic too.
 STATISTICS: dict[str, Callable[[Floats], float]] = {
     "min": np.min,
     "max": np.max,
     "count": len,
     "std": lambda values: float(np.std(values, ddof=1)),
 }
-# How often a person may be as near the mean in every column as a row that is taken for means.
+# A last row is taken for a row of means only if a real person would be that close to every column's
+# mean with at most this probability. The looser limit is for a row that also looks unlike the
+# others.
 MAX_CHANCE = 1e-4
 MAX_CHANCE_IF_UNLIKE_OTHERS = 0.05
 
 
 def is_note(row: Row, width: int) -> bool:
-    """Whether a row that has not the header's width could be a note, or a line of totals."""
+    """Whether a row whose width differs from the header's could be a note or a line of totals."""
     first = row.filled[0]
     if len(row.cells) == 1:
         return not any(first.count(separator) == width - 1 > 1 for separator in SEPARATORS)
@@ -43,7 +47,7 @@ def is_note(row: Row, width: int) -> bool:
 
 
 def footer_rows(raw: pa.Table, place: Place) -> int:
-    """How many of the last rows are no data. The table has no empty rows."""
+    """How many of the last rows are not data. Empty rows have already been removed."""
     tail = raw.slice(max(0, raw.num_rows - BODY_ROWS))
     grid = Grid.of(list(zip(*(column.to_pylist() for column in tail.columns), strict=True)))
     # Averages below totals are computed from the rows above both, so try each place to cut.
@@ -76,7 +80,7 @@ def _is_footer(row: Grid, body: Grid, above: pa.Table, place: Place) -> bool:
         return False
     is_figure, is_seen = row.is_value[0] & body.holds_values, body.has(text)
     is_word, first = is_filled & ~is_figure, int(np.argmax(is_filled))
-    # A person shares a category with someone above.
+    # A real person's row shares at least one category with a row above it.
     is_stranger = not (is_word & is_seen).any()
     if is_stranger and is_word[first] and _is_padded_note(text, first, body):
         return True
@@ -135,7 +139,7 @@ class _Figures:
         return sum(self._matches(at, np.sum) for at in large) >= len(self._cells) / 2
 
     def chance(self) -> float:
-        """About how likely a person is to round to the mean in every column."""
+        """Roughly how likely a real person's values are to round to the mean in every column."""
         spreads = {at: np.std(self._numbers(at)[0]) for at in self._cells}
         shares = [self._rounding(at) / spread for at, spread in spreads.items() if spread]
         return float(np.prod(np.minimum(shares, 1)))

@@ -16,6 +16,7 @@ from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import TYPED, key_of
 from unskew_schemas.tables import TableSpec
 
+# Enough for group headings, names, descriptions and units.
 MAX_HEADER_ROWS = 4
 MAX_NOTES = 10
 PLACEHOLDER = re.compile(r"(?i)(x|v|var|col|column|field|c|f)?[ _]?\d+")
@@ -51,7 +52,7 @@ def header_of(sample: list[Row], width: int, spec: TableSpec) -> Header:
 
 
 def fitted(cells: list[str], width: int) -> list[str]:
-    """Without the empty cells that separators at the end of a line add."""
+    """The row without the empty cells that separators at the end of a line add."""
     return cells[:width] if len(cells) > width and not "".join(cells[width:]).strip() else cells
 
 
@@ -108,7 +109,7 @@ def _is_above_data(row: Grid, body: Grid, min_signs: int = 2) -> bool:
 
 
 def _row_of_names(block: list[Row]) -> int | None:
-    """None if no row names every column."""
+    """Which of the header's rows has the column names. None if no row names every column."""
     needed = sum(any(map(str.strip, each)) for each in zip(*(r.cells for r in block), strict=True))
     whole = [at for at, row in enumerate(block) if len(set(row.filled)) == needed]
     whole = [at for at in whole if _share(UNIT, block[at]) < 0.5]
@@ -120,7 +121,7 @@ def _row_of_names(block: list[Row]) -> int | None:
     is_repeat = list(map(key_of, upper.filled)) == list(map(key_of, lower.filled))
     if is_repeat or any(UNIT.fullmatch(cell) for cell in lower.filled):
         return whole[0]
-    # Beside descriptions, the names are the row without spaces.
+    # If one row has names and another descriptions, the names are the ones without spaces.
     if len(terse := [at for at in whole if " " not in "".join(block[at].filled)]) == 1:
         return terse[0]
     raise InputError(
@@ -134,7 +135,10 @@ def _share(kind: re.Pattern[str], row: Row) -> float:
 
 
 def _joined(block: list[Row]) -> list[str]:
-    """Each column's lowest name, after its group's heading where that name is not enough."""
+    """Name each column by its lowest header cell.
+
+    Put its group's heading in front where that cell alone does not identify it.
+    """
     columns = list(zip(*([cell.strip() for cell in row.cells] for row in block), strict=True))
     lowest = [next(filter(None, reversed(column)), "") for column in columns]
     groups = [""]

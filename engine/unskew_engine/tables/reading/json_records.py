@@ -15,6 +15,7 @@ from unskew_engine.tables.reading.text_files import TextFile
 from unskew_engine.tables.values import TYPED
 from unskew_schemas.tables import Detected
 
+# Records take far more memory as Python objects than as columns, so convert them in batches.
 RECORDS_PER_BATCH = 5_000
 # Objects below this depth stay whole, as text.
 MAX_DEPTH = 5
@@ -48,7 +49,10 @@ def _record(number: int, line: str) -> Record:
 
 
 def _records_of(text: str) -> list[Record]:
-    """From an array of objects, by itself or inside an object, or as pandas writes a frame."""
+    """The records of a JSON document.
+
+    They can be an array of objects, by itself or inside an object, or a frame as pandas writes it.
+    """
     try:
         document = _decode(text)
     except (ValueError, RecursionError) as error:

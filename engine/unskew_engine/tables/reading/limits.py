@@ -5,9 +5,12 @@ from unskew_engine.errors import InputError
 MAX_COLUMNS = 2_000
 MAX_ROWS = 50_000_000
 MAX_CELLS = 1_000_000_000
+# A column with more distinct words than this is free text, which no model encodes.
+MAX_CATEGORIES = 20_000
 MAX_ROW_BYTES = 1 << 22
 MAX_UNPACKED_BYTES = 8 * 1024**3
-# Real tables pack to a tenth or a fiftieth. Below the harmless size, any ratio is let through.
+# Real tables compress by a factor of 10 to 50, so a far higher factor marks a file that was made to
+# exhaust memory. A file that unpacks to at most `HARMLESS_BYTES` may have any factor.
 MAX_PACKING = 200
 HARMLESS_BYTES = 128 * 1024**2
 

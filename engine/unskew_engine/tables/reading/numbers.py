@@ -19,11 +19,13 @@ MISSING_WORDS = pa.array(
     ]
 )
 MISSING_KEYS = set(MISSING_WORDS.to_pylist())
-GLIMPSE = 2000
+# This many cells are tested first, to choose how a long column is read.
+SAMPLE_CELLS = 2000
 PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-# A leading zero marks a code, and a float cannot hold every 16-digit integer.
+# These digits are codes and not numbers: those with a leading zero, and those with 16 or more
+# digits, which a float cannot hold exactly.
 CODE = r"^(0\d+|\d{16,})$"
-UNITS = r"[\pZ ]*[\p{Sc}%][\pZ ]*"
+CURRENCY_OR_PERCENT = r"[\pZ ]*[\p{Sc}%][\pZ ]*"
 GROUPING = r"'\x{2019}\pZ "
 
 
@@ -63,8 +65,11 @@ def has_codes(spellings: pa.Array) -> bool:
 
 
 def _floats(spellings: pa.Array, mark: DecimalMark) -> Floats:
-    """Arrow parses every number. Respelling is slow, so only those that need it get it."""
-    if mark == "." and matches(spellings[:GLIMPSE], PLAIN).all():
+    """Parse the spellings with Arrow.
+
+    Only those that are not plain numbers are rewritten first, because that is slow.
+    """
+    if mark == "." and matches(spellings[:SAMPLE_CELLS], PLAIN).all():
         with suppress(pa.ArrowInvalid):
             return np.asarray(spellings.cast(pa.float64()))
     is_odd = ~matches(spellings, PLAIN if mark == "." else r"^[+-]?\d+$")
@@ -79,13 +84,14 @@ def _plain_spellings(spellings: pa.Array, mark: DecimalMark) -> pa.Array:
     other = "," if mark == "." else "."
     thousands = f"[{other}{GROUPING}]"
     text = pc.replace_substring(spellings, "\N{MINUS SIGN}", "-")
-    text = pc.replace_substring_regex(text, UNITS, "", max_replacements=1)
+    text = pc.replace_substring_regex(text, CURRENCY_OR_PERCENT, "", max_replacements=1)
     # Accountants write a negative number in brackets, or with the sign last.
     text = pc.replace_substring_regex(text, r"^(?:\((.+)\)|(.*[.,]\d+)-)$", r"-\1\2")
     whole = rf"(\d*|[1-9]\d{{0,2}}({thousands}\d{{2}})*({thousands}\d{{3}})+)"
     well_formed = matches(text, rf"^[+-]?{whole}([{mark}]\d*)?([eE][+-]?\d+)?$")
     text = pc.replace_substring(pc.replace_substring_regex(text, thousands, ""), mark, ".")
-    # An exponent gives exactly the 0.123 that a workbook holds for 12.3%. Dividing does not.
+    # Writing 12.3% as `12.3e-2` gives exactly the 0.123 that a workbook stores. Dividing by 100
+    # does not.
     hundredths = pc.binary_join_element_wise(text, "e-2", "")
     text = pc.if_else(pc.match_substring(spellings, "%"), hundredths, text)
     return pc.if_else(well_formed & matches(text, PLAIN), text, None)

@@ -117,14 +117,14 @@ def _chunks(path: Path, packing: Packing, spec: TableSpec, detected: Detected) -
             file = DECOMPRESSORS[packing](packed)
         size = 0
         while chunk := file.read(CHUNK_BYTES):
-            # Against the bytes read so far, so that a bomb is stopped at its start.
+            # Compare with the bytes read so far, so that a decompression bomb is stopped early.
             if packing in DECOMPRESSORS:
                 check_unpacked(size := size + len(chunk), packed.tell())
             yield chunk
 
 
 def _member(names: list[str], spec: TableSpec) -> str:
-    # macOS adds a hidden twin of each file.
+    # Archives from macOS hold a hidden metadata file beside each real one.
     files = [n for n in names if not (n.endswith("/") or PurePosixPath(n).name.startswith("."))]
     if spec.member in files:
         return str(spec.member)

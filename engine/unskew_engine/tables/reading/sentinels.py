@@ -15,8 +15,8 @@ from unskew_engine.tables.table import Column
 from unskew_engine.tables.values import key_of
 from unskew_schemas.tables import DecimalMark
 
-# Respelling each of more values than this is slow, and such a column is free text.
-MAX_COMPARED = 100_000
+# Comparing the spellings of more values than this is slow, and such a column is free text.
+MAX_RESPELLED_VALUES = 100_000
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,17 @@ class Sentinels:
         return replace(column, values=np.where(found, np.nan, column.values))
 
     def blank_spellings(self, cells: Cells) -> Cells:
-        """For cells with no type yet, since a sentinel can hide what type they have."""
+        """Mark missing cells before the column is typed, since a marker can hide its type."""
         if not self.words:
             return cells
         lower = pa.array([word.strip().lower() for word in self.words])
         found = np.array(pc.is_in(pc.utf8_lower(cells.spellings), value_set=lower), dtype=bool)
-        if len(cells.spellings) <= MAX_COMPARED:
+        if len(cells.spellings) <= MAX_RESPELLED_VALUES:
             keys = set(map(key_of, self.words))
             found |= np.array([key_of(each) in keys for each in cells.spellings.to_pylist()], bool)
         if len(self.days) and (dated := matches(cells.spellings, DATE_AND_TIME)).any():
-            # A spelling that could be another day waits until the column's order is known.
+            # A date whose day and month could be swapped is matched later, once their order is
+            # known.
             readings = _days(cells.spellings.filter(dated), None)
             is_sentinel = np.isin(readings, self.days)
             found[dated] |= is_sentinel.any(axis=0) & (is_sentinel | np.isnan(readings)).all(axis=0)

@@ -9,9 +9,11 @@ from bs4.dammit import UnicodeDammit
 from unskew_engine.errors import InputError
 from unskew_engine.tables.reading.limits import check_shape
 
-# A byte-order mark goes before these. Latin-1 takes any bytes, so nothing is ever guessed.
+# Tried in this order, unless a byte-order mark names the encoding. Latin-1 accepts any bytes, so
+# the last try never fails and no statistical guess is needed.
 ENCODINGS = ["utf-8", "cp1252", "latin-1"]
-START = 1 << 16
+# This much of the start is searched for signs that the file is not text.
+CHECKED_CHARACTERS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,8 @@ class TextFile:
         if not path.stat().st_size:
             raise InputError("The file is empty.")
         text, found = _decoded(path.read_bytes(), encoding)
-        if "\0" in text[:START].partition("\n")[0] or (found == "latin-1" and not encoding):
+        first_line = text[:CHECKED_CHARACTERS].partition("\n")[0]
+        if "\0" in first_line or (found == "latin-1" and not encoding):
             raise InputError(
                 "The file is not CSV, JSON, a workbook, Parquet, Feather or Stata. If it is text, "
                 "save it in UTF-8 or set spec.encoding."

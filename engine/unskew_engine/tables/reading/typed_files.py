@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 from unskew_engine.errors import InputError
 from unskew_engine.tables.reading.limits import check_shape, check_unpacked
 
-BATCH_ROWS = 4096
+# The size is checked after each batch, so a batch must be small enough to be harmless.
+ROWS_PER_SIZE_CHECK = 4096
 
 
 def read_parquet(path: Path, packed_bytes: int) -> pa.Table:
@@ -25,16 +26,17 @@ def read_parquet(path: Path, packed_bytes: int) -> pa.Table:
         chunks = (group.column(at) for group in groups for at in range(group.num_columns))
         deltas = {c.path_in_schema for c in chunks if "BYTE_ARRAY" in " ".join(c.encodings)}
         schema = layout.schema.to_arrow_schema()
-        # As a dictionary, a text that repeats is held once. Arrow reads no delta encoding so.
+        # Reading text as a dictionary stores each repeated value once. Arrow cannot do that for a
+        # column with delta encoding.
         texts = [
             at
             for at, leaf in enumerate(map(layout.schema.column, range(layout.num_columns)))
             if leaf.physical_type == "BYTE_ARRAY" and leaf.path not in deltas
         ]
         file = pq.ParquetFile(path, read_dictionary=texts)
-        # What cannot be a dictionary may be far larger than the file says, so count it as it comes.
+        # The other columns may be far larger than the file says, so count their size while reading.
         if deltas or not all(_is_plain(field.type) for field in schema):
-            return _gathered(file.iter_batches(BATCH_ROWS), packed_bytes)
+            return _gathered(file.iter_batches(ROWS_PER_SIZE_CHECK), packed_bytes)
         return _without_index(file.read())
 
 

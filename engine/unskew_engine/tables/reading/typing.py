@@ -80,7 +80,9 @@ def _agreed(habits: Iterable[Habit | None]) -> Habit | None:
 
 
 def _is_padding(nameless: Column, follows_a_name: bool) -> bool:
-    """What a separator at the end of each line leaves, or the row numbers of pandas or R."""
+    """Whether the column comes from a separator at the end of each line, or holds the row numbers
+    that pandas or R write.
+    """
     is_index = not follows_a_name and nameless.type == "numeric" and nameless.is_whole
     return bool(nameless.missing.all() or (is_index and (nameless.values >= 0).all()))
 
@@ -94,7 +96,7 @@ def _names(header: list[str]) -> list[str]:
 
 
 def _require_equal_namesakes(columns: list[Column]) -> None:
-    """A column that is there twice, as after a join, is one column."""
+    """Refuse two columns of one name unless they are equal, as they are after a join."""
     first: dict[str, int] = {}
     for at, column in enumerate(columns):
         other = columns[first.setdefault(column.name, at)]
@@ -144,7 +146,10 @@ def _typed(
 
 
 def _is_exact(raw: pa.ChunkedArray, spec: TableSpec) -> bool:
-    """Other numbers go through text, which keeps a 32-bit 0.1 as 0.1 and a 64-bit id exact."""
+    """Whether the stored numbers can be used as they are.
+
+    Others are converted through text, which keeps a 32-bit 0.1 as 0.1 and a 64-bit id exact.
+    """
     if pa.types.is_integer(raw.type):
         return all(abs(bound or 0) < 2**53 for bound in pc.min_max(raw).as_py().values())
     # Infinity can be listed as missing only by its spelling.

@@ -17,7 +17,8 @@ from unskew_engine.errors import InputError, listing, quoted, suggestion
 from unskew_engine.tables.reading.limits import check_unpacked
 from unskew_engine.tables.values import TYPED
 
-MAX_BYTES = 3 * 512 * 1024**2
+# A sheet is loaded whole, so it gets more memory than the API's other readers.
+MAX_WORKBOOK_BYTES = 3 * 512 * 1024**2
 
 
 def bare_environment() -> dict[str, str]:
@@ -37,7 +38,7 @@ def write_sheet_as_csv(workbook: Path, sheet: str | None, target: Path) -> str:
     if run.returncode:
         raise InputError(
             "The file is no workbook that can be read: it is damaged, locked, "
-            f"or past the limit of {MAX_BYTES:,} bytes in memory. Save it as CSV."
+            f"or past the limit of {MAX_WORKBOOK_BYTES:,} bytes in memory. Save it as CSV."
         )
     answer: dict[str, Any] = json.loads(run.stdout)
     if "error" in answer:
@@ -103,9 +104,9 @@ def _spelt(cell: object) -> object:
 
 
 if __name__ == "__main__":
-    # macOS, or a parent with a lower limit, refuses.
+    # macOS refuses to set the limit, and so does any system if the parent's limit is lower.
     with suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_AS, (MAX_BYTES, MAX_BYTES))
+        resource.setrlimit(resource.RLIMIT_AS, (MAX_WORKBOOK_BYTES, MAX_WORKBOOK_BYTES))
     # This process has a limit of its own, in place of its parent's.
     resource.setrlimit(resource.RLIMIT_DATA, (resource.getrlimit(resource.RLIMIT_DATA)[1],) * 2)
     try:
