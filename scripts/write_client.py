@@ -113,7 +113,7 @@ def keywords_source():
 def purposes_source():
     lines = "".join(f"    {name!r}: {kind.purpose!r},\n" for name, kind in KINDS.items())
     docstring = '"""What each job command does, for a `--help` that loads no schemas."""'
-    return f"{GENERATED}\n# ruff: noqa: E501\n{docstring}\n\nPURPOSES = {{\n{lines}}}\n"
+    return f"{GENERATED}\n{docstring}\n\nPURPOSES = {{\n{lines}}}\n"
 
 
 def current_sources():
