@@ -975,9 +975,9 @@ paths:
             - read
             - fit
             - explain
+            - audit
             - repair
             - suspects
-            - audit
             type: string
           - type: 'null'
           title: Kind
@@ -1515,7 +1515,7 @@ paths:
       tags:
       - jobs
       summary: List Explanation Rows
-      description: The training rows of an explanation, or of a cluster of a `suspects` job.
+      description: The training rows of a cause, an explanation or a cluster of a `suspects` job.
       operationId: list_explanation_rows
       security:
       - HTTPBearer: []
@@ -2740,6 +2740,7 @@ components:
           maxItems: 6
           minItems: 1
           title: Sensitive
+          description: The columns whose groups are compared.
         intersections:
           type: boolean
           title: Intersections
@@ -2747,6 +2748,7 @@ components:
           default: true
         limits:
           $ref: '#/components/schemas/Limits'
+          description: The smallest impact ratio and the largest gaps that pass.
           default:
             impact_ratio: 0.8
         reference:
@@ -2770,11 +2772,13 @@ components:
           maximum: 1000000000.0
           minimum: 1.0
           title: Min Group Rows
+          description: A smaller group is assessed only if it is clearly past a limit.
           default: 30
         window:
           anyOf:
           - $ref: '#/components/schemas/Window'
           - type: 'null'
+          description: The rows to audit, by a date column.
         max_data_age:
           anyOf:
           - type: string
@@ -2804,6 +2808,7 @@ components:
           exclusiveMaximum: 4294967296.0
           minimum: 0.0
           title: Seed
+          description: Fixes every random choice.
           default: 0
         decision_column:
           anyOf:
@@ -2886,6 +2891,7 @@ components:
           - cpu
           - cuda
           title: Device
+          description: 'Where to compute: on the CPU or on a GPU.'
           default: auto
       additionalProperties: false
       type: object
@@ -3202,6 +3208,134 @@ components:
       - support
       - search_responsibility
       title: Candidate
+    Cause:
+      properties:
+        pattern:
+          items:
+            $ref: '#/components/schemas/Predicate'
+          type: array
+          title: Pattern
+        text:
+          type: string
+          title: Text
+        rows:
+          type: integer
+          title: Rows
+        support:
+          type: number
+          title: Support
+        responsibility:
+          type: number
+          title: Responsibility
+          description: 'The share of the gap that goes away: 1 - |gap after| / |gap before|.'
+        responsibility_interval:
+          prefixItems:
+          - type: number
+          - type: number
+          type: array
+          maxItems: 2
+          minItems: 2
+          title: Responsibility Interval
+          description: 95%, from a paired bootstrap of the evaluation rows.
+        same_rate_responsibility:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Same Rate Responsibility
+          description: The same, with the cutoff moved so that as many rows are favoured as before.
+        same_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Same Rate Interval
+        confirmed:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Confirmed
+          description: 'The gap is more than noise, and the intervals lie above zero: both under the guards,
+            and the
+
+            one at the same rate for a cause. Null with `holdout: 0`.'
+        measured:
+          $ref: '#/components/schemas/Measured'
+        id:
+          type: string
+          title: Id
+        interestingness:
+          type: number
+          title: Interestingness
+          description: Responsibility over support.
+        search_interestingness:
+          type: number
+          title: Search Interestingness
+          description: 'The same on the rows that the search saw. Explanations are ranked by this. Under
+            the guards
+
+            it takes the smaller of the two responsibilities.'
+        estimate:
+          type: number
+          title: Estimate
+          description: The responsibility that was estimated without a retrain, on the rows that the search
+            saw.
+        label_rates:
+          items:
+            $ref: '#/components/schemas/LabelRate'
+          type: array
+          title: Label Rates
+          default: []
+        update:
+          anyOf:
+          - $ref: '#/components/schemas/Update'
+          - type: 'null'
+        kind:
+          type: string
+          enum:
+          - labels
+          - repeated_rows
+          title: Kind
+        evidence:
+          $ref: '#/components/schemas/Evidence'
+        evidence_text:
+          type: string
+          title: Evidence Text
+        correction:
+          anyOf:
+          - $ref: '#/components/schemas/Correction'
+          - type: 'null'
+          description: Given if this retrain shows that the cause widens the gap, and removing its rows
+            does not.
+        mirror_of:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Mirror Of
+          description: The id of a cause in the other group. The data cannot tell which of the two is
+            at fault.
+      type: object
+      required:
+      - pattern
+      - text
+      - rows
+      - support
+      - responsibility
+      - responsibility_interval
+      - confirmed
+      - measured
+      - id
+      - interestingness
+      - search_interestingness
+      - estimate
+      - kind
+      - evidence
+      - evidence_text
+      title: Cause
+      description: A subgroup whose data stands out and that widens the gap. It is a place to investigate.
     CauseChanges:
       properties:
         current:
@@ -3324,13 +3458,31 @@ components:
           minItems: 2
           title: Responsibility Interval
           description: 95%, from a paired bootstrap of the evaluation rows.
+        same_rate_responsibility:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Same Rate Responsibility
+          description: The same, with the cutoff moved so that as many rows are favoured as before.
+        same_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Same Rate Interval
         confirmed:
           anyOf:
           - type: boolean
           - type: 'null'
           title: Confirmed
-          description: 'The interval is above zero and the gap is more than noise. Null with `holdout:
-            0`.'
+          description: 'The gap is more than noise, and the intervals lie above zero: both under the guards,
+            and the
+
+            one at the same rate for a cause. Null with `holdout: 0`.'
         measured:
           $ref: '#/components/schemas/Measured'
         id:
@@ -3410,6 +3562,84 @@ components:
       - type
       - missing
       title: ColumnProfile
+    ColumnShare:
+      properties:
+        column:
+          type: string
+          title: Column
+        share:
+          type: number
+          title: Share
+          description: Of the difference between the groups' mean scores, in log-odds. The shares add
+            up to 1.
+        interval:
+          prefixItems:
+          - type: number
+          - type: number
+          type: array
+          maxItems: 2
+          minItems: 2
+          title: Interval
+      type: object
+      required:
+      - column
+      - share
+      - interval
+      title: ColumnShare
+    Correction:
+      properties:
+        responsibility:
+          type: number
+          title: Responsibility
+          description: 'The share of the gap that goes away: 1 - |gap after| / |gap before|.'
+        responsibility_interval:
+          prefixItems:
+          - type: number
+          - type: number
+          type: array
+          maxItems: 2
+          minItems: 2
+          title: Responsibility Interval
+          description: 95%, from a paired bootstrap of the evaluation rows.
+        same_rate_responsibility:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Same Rate Responsibility
+          description: The same, with the cutoff moved so that as many rows are favoured as before.
+        same_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Same Rate Interval
+        confirmed:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Confirmed
+          description: 'The gap is more than noise, and the intervals lie above zero: both under the guards,
+            and the
+
+            one at the same rate for a cause. Null with `holdout: 0`.'
+        measured:
+          $ref: '#/components/schemas/Measured'
+        text:
+          type: string
+          title: Text
+      type: object
+      required:
+      - responsibility
+      - responsibility_interval
+      - confirmed
+      - measured
+      - text
+      title: Correction
+      description: A retrain in which a cause's rows are weighted so that they have their expected rate.
     Dataset:
       properties:
         id:
@@ -3652,6 +3882,77 @@ components:
       - format
       title: Detected
       description: How the file was read. The `spec` of an upload overrides each of these by its name.
+    Effect:
+      properties:
+        responsibility:
+          type: number
+          title: Responsibility
+          description: 'The share of the gap that goes away: 1 - |gap after| / |gap before|.'
+        responsibility_interval:
+          prefixItems:
+          - type: number
+          - type: number
+          type: array
+          maxItems: 2
+          minItems: 2
+          title: Responsibility Interval
+          description: 95%, from a paired bootstrap of the evaluation rows.
+        same_rate_responsibility:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Same Rate Responsibility
+          description: The same, with the cutoff moved so that as many rows are favoured as before.
+        same_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Same Rate Interval
+        confirmed:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Confirmed
+          description: 'The gap is more than noise, and the intervals lie above zero: both under the guards,
+            and the
+
+            one at the same rate for a cause. Null with `holdout: 0`.'
+        measured:
+          $ref: '#/components/schemas/Measured'
+      type: object
+      required:
+      - responsibility
+      - responsibility_interval
+      - confirmed
+      - measured
+      title: Effect
+      description: The outcome of one real retrain.
+    Evidence:
+      properties:
+        observed_rate:
+          type: number
+          title: Observed Rate
+          description: The share of its labels that are favourable.
+        expected_rate:
+          type: number
+          title: Expected Rate
+          description: The share that comparable rows suggest, or the share without the repeated rows.
+        z:
+          type: number
+          title: Z
+          description: How many standard errors the subgroup lies from what is expected. Always positive.
+      type: object
+      required:
+      - observed_rate
+      - expected_rate
+      - z
+      title: Evidence
+      description: Why a subgroup's training data stands out.
     ExplainRequest:
       properties:
         model_id:
@@ -3673,6 +3974,7 @@ components:
           - cpu
           - cuda
           title: Device
+          description: 'Where to compute: on the CPU or on a GPU.'
           default: auto
         privileged:
           items:
@@ -3681,6 +3983,7 @@ components:
           maxItems: 32
           minItems: 1
           title: Privileged
+          description: The group whose rate comes first in the gap.
         protected:
           anyOf:
           - items:
@@ -3700,6 +4003,7 @@ components:
           - predictive_equality
           - equalized_odds
           title: Metric
+          description: Which rates the gap compares.
           default: statistical_parity
         basis:
           type: string
@@ -3707,6 +4011,7 @@ components:
           - decision
           - probability
           title: Basis
+          description: Whether rates count decisions or average probabilities.
           default: decision
         holdout:
           type: number
@@ -3732,12 +4037,14 @@ components:
           exclusiveMaximum: 4294967296.0
           minimum: 0.0
           title: Seed
+          description: Fixes every random choice.
           default: 0
         k:
           type: integer
           maximum: 50.0
           minimum: 1.0
           title: K
+          description: How many explanations to give.
           default: 5
         max_predicates:
           type: integer
@@ -3751,12 +4058,14 @@ components:
           maximum: 1.0
           minimum: 0.0
           title: Min Support
+          description: The smallest share of the training rows that an explanation may cover.
           default: 0.05
         max_support:
           type: number
           maximum: 1.0
           exclusiveMinimum: 0.0
           title: Max Support
+          description: The largest such share.
           default: 0.3
         max_overlap:
           type: number
@@ -3772,10 +4081,24 @@ components:
           title: Max Accuracy Drop
           description: The most accuracy that a removal may cost on the evaluation rows outside the pattern.
           default: 0.02
+        guards:
+          type: boolean
+          title: Guards
+          description: 'Whether an effect must hold at the same favourable rate, and within `max_auc_drop`.
+
+            False ranks as the Gopher paper does, by the effect at the model''s own threshold alone.'
+          default: true
+        max_auc_drop:
+          type: number
+          maximum: 1.0
+          minimum: 0.0
+          title: Max Auc Drop
+          description: The most AUC that a pattern or an update may cost, under the guards.
+          default: 0.02
         use_label:
           type: boolean
           title: Use Label
-          description: Whether patterns may test the label.
+          description: Whether patterns may test the label, and columns that give it away.
           default: false
         search:
           type: string
@@ -3784,6 +4107,7 @@ components:
           - lattice
           - tree
           title: Search
+          description: How patterns are proposed. `lattice` and `tree` are the Gopher paper's.
           default: auto
         estimator:
           type: string
@@ -3931,17 +4255,42 @@ components:
           type: object
           title: Provenance
           default: {}
+        causes:
+          items:
+            $ref: '#/components/schemas/Cause'
+          type: array
+          title: Causes
+          description: Is something wrong in the data? Strongest first, and often none.
+          default: []
+        sought_causes:
+          type: boolean
+          title: Sought Causes
+          description: False for given `patterns`, and for a gap that is within noise.
+          default: false
+        columns:
+          items:
+            $ref: '#/components/schemas/ColumnShare'
+          type: array
+          title: Columns
+          description: Which inputs carry the gap? Largest first.
+          default: []
         explanations:
           items:
             $ref: '#/components/schemas/Explanation'
           type: array
           title: Explanations
+          description: What else would narrow the gap?
         joint_responsibility:
           anyOf:
           - type: number
           - type: 'null'
           title: Joint Responsibility
           description: From one retrain without the rows of all the explanations.
+        joint_effect:
+          anyOf:
+          - $ref: '#/components/schemas/Effect'
+          - type: 'null'
+          description: The same retrain, with its intervals and its cost.
         skipped:
           items:
             $ref: '#/components/schemas/Skipped'
@@ -3972,7 +4321,6 @@ components:
       - groups
       - warnings
       - explanations
-      - joint_responsibility
       - skipped
       - search_complete
       title: ExplainResult
@@ -4005,13 +4353,31 @@ components:
           minItems: 2
           title: Responsibility Interval
           description: 95%, from a paired bootstrap of the evaluation rows.
+        same_rate_responsibility:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Same Rate Responsibility
+          description: The same, with the cutoff moved so that as many rows are favoured as before.
+        same_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Same Rate Interval
         confirmed:
           anyOf:
           - type: boolean
           - type: 'null'
           title: Confirmed
-          description: 'The interval is above zero and the gap is more than noise. Null with `holdout:
-            0`.'
+          description: 'The gap is more than noise, and the intervals lie above zero: both under the guards,
+            and the
+
+            one at the same rate for a cause. Null with `holdout: 0`.'
         measured:
           $ref: '#/components/schemas/Measured'
         id:
@@ -4024,7 +4390,10 @@ components:
         search_interestingness:
           type: number
           title: Search Interestingness
-          description: The same on the rows that the search saw. Explanations are ranked by this.
+          description: 'The same on the rows that the search saw. Explanations are ranked by this. Under
+            the guards
+
+            it takes the smaller of the two responsibilities.'
         estimate:
           type: number
           title: Estimate
@@ -4256,9 +4625,9 @@ components:
           - read
           - fit
           - explain
+          - audit
           - repair
           - suspects
-          - audit
           title: Kind
         state:
           type: string
@@ -4360,16 +4729,28 @@ components:
         result:
           accuracy: 0.8
           basis: decision
-          explanations:
+          causes:
           - confirmed: true
             estimate: 0.61
-            id: '1'
+            evidence:
+              expected_rate: 0.52
+              observed_rate: 0.06
+              z: 21.0
+            evidence_text: 6% of these 1,200 rows have approved = yes, where comparable rows ...
+            id: c1
             interestingness: 6.0
+            kind: labels
             measured:
               accuracy_after: 0.81
               accuracy_before: 0.8
+              auc_after: 0.88
+              auc_before: 0.86
+              favorable_rate_after: 0.55
+              favorable_rate_before: 0.5
               gap_after: 0.08
               gap_before: 0.2
+              impact_ratio_after: 0.86
+              impact_ratio_before: 0.67
               rows: 3000
             pattern:
             - column: sex
@@ -4383,9 +4764,25 @@ components:
             - 0.5
             - 0.72
             rows: 1200
+            same_rate_interval:
+            - 0.47
+            - 0.7
+            same_rate_responsibility: 0.58
             search_interestingness: 6.2
             support: 0.1
             text: sex = Female and income > 60000
+          columns:
+          - column: sex
+            interval:
+            - 0.85
+            - 0.95
+            share: 0.9
+          - column: income
+            interval:
+            - 0.05
+            - 0.15
+            share: 0.1
+          explanations: []
           gap: 0.2
           gap_exceeds_noise: true
           gap_interval:
@@ -4400,10 +4797,10 @@ components:
             name: protected
             rows: 3000
             text: the others
-          joint_responsibility: 0.6
           metric: statistical_parity
           search_complete: true
           skipped: []
+          sought_causes: true
           summary: The favourable rate is 60.0% for sex = Male and 40.0% for the others, ...
           warnings: []
         started_at: '2027-01-04T09:30:00Z'
@@ -4520,6 +4917,39 @@ components:
         accuracy_after:
           type: number
           title: Accuracy After
+        favorable_rate_before:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Favorable Rate Before
+        favorable_rate_after:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Favorable Rate After
+          description: The share of rows that get a favourable decision, at the model's own threshold.
+        auc_before:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Auc Before
+        auc_after:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Auc After
+          description: Null unless the rows have both labels.
+        impact_ratio_before:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Impact Ratio Before
+        impact_ratio_after:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Impact Ratio After
+          description: The protected group's favourable rate over the privileged group's.
       type: object
       required:
       - rows
@@ -4536,6 +4966,7 @@ components:
           maxLength: 1000
           pattern: ^[^\x00]*$
           title: Label
+          description: The column of true outcomes, which the model predicts.
         favorable:
           items:
             anyOf:
@@ -4569,6 +5000,7 @@ components:
             pattern: ^[^\x00]*$
           - type: 'null'
           title: Weight Column
+          description: A column of sample weights.
         threshold:
           type: number
           exclusiveMaximum: 1.0
@@ -4743,6 +5175,7 @@ components:
           - type: integer
             exclusiveMaximum: 4294967296.0
             minimum: 0.0
+            description: Fixes every random choice.
           - type: 'null'
           title: Seed
           description: For networks and trees. By default 0.
@@ -4806,12 +5239,14 @@ components:
           - cpu
           - cuda
           title: Device
+          description: 'Where to compute: on the CPU or on a GPU.'
           default: auto
         label:
           type: string
           maxLength: 1000
           pattern: ^[^\x00]*$
           title: Label
+          description: The column of true outcomes, which the model predicts.
         favorable:
           items:
             anyOf:
@@ -4845,6 +5280,7 @@ components:
             pattern: ^[^\x00]*$
           - type: 'null'
           title: Weight Column
+          description: A column of sample weights.
         threshold:
           type: number
           exclusiveMaximum: 1.0
@@ -4861,9 +5297,11 @@ components:
           - gradient_boosting
           - random_forest
           title: Kind
+          description: The family of model to fit.
           default: logistic
         params:
           $ref: '#/components/schemas/ModelParams'
+          description: 'The model''s settings, such as `{"C": 0.1}` or `{"hidden": [10]}`.'
           default: {}
       additionalProperties: false
       type: object
@@ -5227,6 +5665,7 @@ components:
           - cpu
           - cuda
           title: Device
+          description: 'Where to compute: on the CPU or on a GPU.'
           default: auto
         privileged:
           items:
@@ -5235,6 +5674,7 @@ components:
           maxItems: 32
           minItems: 1
           title: Privileged
+          description: The group whose rate comes first in the gap.
         protected:
           anyOf:
           - items:
@@ -5254,6 +5694,7 @@ components:
           - predictive_equality
           - equalized_odds
           title: Metric
+          description: Which rates the gap compares.
           default: statistical_parity
         basis:
           type: string
@@ -5261,6 +5702,7 @@ components:
           - decision
           - probability
           title: Basis
+          description: Whether rates count decisions or average probabilities.
           default: decision
         holdout:
           type: number
@@ -5286,6 +5728,7 @@ components:
           exclusiveMaximum: 4294967296.0
           minimum: 0.0
           title: Seed
+          description: Fixes every random choice.
           default: 0
         target_gap:
           type: number
@@ -5313,6 +5756,7 @@ components:
           maxItems: 4
           minItems: 1
           title: Actions
+          description: What a step may do.
           default:
           - reweight
           - remove
@@ -5321,6 +5765,7 @@ components:
           maximum: 20.0
           minimum: 1.0
           title: Max Steps
+          description: The most steps in a plan.
           default: 5
         max_rows:
           anyOf:
@@ -5334,12 +5779,14 @@ components:
           maximum: 8.0
           minimum: 1.0
           title: Max Predicates
+          description: The most conditions in a step's pattern.
           default: 4
         min_support:
           type: number
           maximum: 1.0
           minimum: 0.0
           title: Min Support
+          description: The smallest share of the training rows that a step may touch.
           default: 0.01
         pattern_columns:
           anyOf:
@@ -5893,6 +6340,7 @@ components:
           type: string
           enum:
           - accuracy_drop
+          - auc_drop
           - degenerate
           title: Reason
           description: '`degenerate`: the retrain has one class, or a constant model, or an undefined
@@ -5903,6 +6351,11 @@ components:
           - type: 'null'
           title: Accuracy Drop
           description: On the evaluation rows outside the pattern that the search saw.
+        auc_drop:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Auc Drop
       type: object
       required:
       - pattern
@@ -6016,6 +6469,7 @@ components:
           - cpu
           - cuda
           title: Device
+          description: 'Where to compute: on the CPU or on a GPU.'
           default: auto
         privileged:
           items:
@@ -6024,6 +6478,7 @@ components:
           maxItems: 32
           minItems: 1
           title: Privileged
+          description: The group whose rate comes first in the gap.
         protected:
           anyOf:
           - items:
@@ -6043,6 +6498,7 @@ components:
           - predictive_equality
           - equalized_odds
           title: Metric
+          description: Which rates the gap compares.
           default: statistical_parity
         basis:
           type: string
@@ -6050,6 +6506,7 @@ components:
           - decision
           - probability
           title: Basis
+          description: Whether rates count decisions or average probabilities.
           default: decision
         holdout:
           type: number
@@ -6075,6 +6532,7 @@ components:
           exclusiveMaximum: 4294967296.0
           minimum: 0.0
           title: Seed
+          description: Fixes every random choice.
           default: 0
         k:
           type: integer
@@ -6089,6 +6547,7 @@ components:
           - kmeans
           - gaussian_mixture
           title: Method
+          description: How the rows are clustered.
           default: kmeans
         clusters:
           anyOf:
@@ -6396,13 +6855,31 @@ components:
           minItems: 2
           title: Responsibility Interval
           description: 95%, from a paired bootstrap of the evaluation rows.
+        same_rate_responsibility:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Same Rate Responsibility
+          description: The same, with the cutoff moved so that as many rows are favoured as before.
+        same_rate_interval:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Same Rate Interval
         confirmed:
           anyOf:
           - type: boolean
           - type: 'null'
           title: Confirmed
-          description: 'The interval is above zero and the gap is more than noise. Null with `holdout:
-            0`.'
+          description: 'The gap is more than noise, and the intervals lie above zero: both under the guards,
+            and the
+
+            one at the same rate for a cause. Null with `holdout: 0`.'
         measured:
           $ref: '#/components/schemas/Measured'
         changes:

@@ -36,12 +36,14 @@ def compare(rows, kind, device):
     frames = generated.mixed(rows).frames()
     tables = [typed_table(pa.table(frame), TableSpec()) for frame in frames]
     (theirs, on_cpu), (ours, found) = (run(tables, kind, each) for each in ("cpu", device))
-    patterns = [WhatIf(pattern=each.pattern) for each in found.explanations]
+    findings = found.causes + found.explanations
+    patterns = [WhatIf(pattern=each.pattern) for each in findings]
     checked = run(tables, kind, "cpu", patterns=patterns)[1]
     assert abs(found.gap - on_cpu.gap) <= TOLERANCES[kind] * abs(on_cpu.gap)
-    for each, again in zip(found.explanations, checked.explanations, strict=True):
+    for each, again in zip(findings, checked.explanations, strict=True):
         assert abs(each.responsibility - again.responsibility) <= TOLERANCES[kind]
-    assert found.explanations[0].interestingness >= 0.9 * on_cpu.explanations[0].interestingness
+    best = (on_cpu.causes + on_cpu.explanations)[0]
+    assert findings[0].interestingness >= 0.9 * best.interestingness
     return theirs, ours
 
 

@@ -52,9 +52,10 @@ def planted_row(new_client, family):
         train, test = cause.data.frames()
         result = explained(new_client(), family, cause.data, cause.corrupt(train), test)[2]
         planted = train.eval(cause.query).to_numpy()
+        findings = result.causes + result.explanations
         overlaps = [
             max((jaccard(rows_of(each.pattern, train), planted) for each in listed), default=0)
-            for listed in (result.explanations[:3], result.retrains.candidates)
+            for listed in (findings[:3], findings + result.retrains.candidates)
         ]
         print(family, cause.query, *(f"{each:.2f}" for each in overlaps), file=sys.stderr)
         top, retrained = top + (overlaps[0] >= 0.5), retrained + (overlaps[1] >= 0.5)

@@ -23,7 +23,7 @@ SEEDS = 10
 
 
 def explained(new_client, data, recipe=None, **options):
-    question = data.recipe(**recipe or {}), data.options(holdout=0, **options)
+    question = data.recipe(**recipe or {}), data.options(holdout=0, guards=False, **options)
     return timed_explanation(new_client(), data.path("train"), data.path("test"), *question)
 
 

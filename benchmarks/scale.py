@@ -35,7 +35,8 @@ def explained(server, shape):
         seconds, result = timed_explanation(server.new_project().client, train, test, *QUESTION)
     planted = train.eval(generated.CAUSE).to_numpy()
     overlap = max(
-        jaccard(rows_of(each.pattern, train), planted) for each in result.explanations[:3]
+        jaccard(rows_of(each.pattern, train), planted)
+        for each in (result.causes + result.explanations)[:3]
     )
     return seconds, f"{usage.gigabytes:.1f} GB; the cause overlaps {overlap:.2f}"
 

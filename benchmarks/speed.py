@@ -1,33 +1,18 @@
 """Time Unskew over HTTP beside the pyDVL + pysubgroup pipeline: `python -m benchmarks.speed`."""
 
-import json
-import subprocess
-import sys
-from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import markdown_table, timed_explanation, warm_service
+from benchmarks.peers import run_peer
 from benchmarks.public_data import DATASETS
 
 REPEATS = 3
-PEERS = Path(__file__).parents[1] / ".venv-peers"
-PEER_PACKAGES = [
-    "torch>=2.13,<2.14",
-    "pydvl[influence]==0.10.*",
-    "pysubgroup==0.9.*",
-    "scikit-learn",
-]
 
 
 def run_peers(data):
-    if not PEERS.exists():
-        subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
-    install = [PEERS / "bin/python", "-m", "pip", "install", "--quiet", *PEER_PACKAGES]
-    subprocess.run(install, check=True, stdout=sys.stderr)
     files = {part: str(data.path(part)) for part in ("train", "test")}
     request = files | data.recipe() | {"privileged": data.query, "repeats": REPEATS}
-    command = [PEERS / "bin/python", "-W", "ignore", Path(__file__).with_name("peer_pipeline.py")]
-    answer = json.loads(subprocess.check_output(command, input=json.dumps(request), text=True))
+    answer = run_peer("peer_pipeline.py", request)
     return median(answer["seconds"]), answer["interestingness"]
 
 
@@ -41,7 +26,9 @@ def main():
     with warm_service() as new_client:
         for data in DATASETS.values():
             files = data.path("train"), data.path("test")
-            seconds, best = run_unskew(new_client, *files, data.recipe(), data.options(holdout=0))
+            # The peers rank as the paper does, so their best pattern is compared without guards.
+            options = data.options(holdout=0, guards=False)
+            seconds, best = run_unskew(new_client, *files, data.recipe(), options)
             peers = ["", "", ""]
             if data.name.startswith("real/"):
                 peer_seconds, peer_best = run_peers(data)

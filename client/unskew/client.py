@@ -187,7 +187,7 @@ class Client(DatasetClient):
         return (Delivery(**item) for item in items)
 
     def rows(self, job: Finished, explanation_id: str) -> pd.DataFrame:
-        """The training rows of an explanation or a cluster, indexed by their ids."""
+        """The training rows of a cause, an explanation or a cluster, indexed by their ids."""
         path = f"{_path('jobs', job)}/explanations/{quote(explanation_id, safe='')}/rows"
         items = list(self._pages(path, limit=10_000))
         return pd.DataFrame([item["values"] for item in items], [item["row"] for item in items])

@@ -68,6 +68,8 @@ class ExplainKeywords(TypedDict, total=False):
     max_support: float
     max_overlap: float
     max_accuracy_drop: float
+    guards: bool
+    max_auc_drop: float
     use_label: bool
     search: Literal["auto", "lattice", "tree"]
     estimator: Literal["auto", "first_order", "second_order", "gradient_step", "newton"]
@@ -160,6 +162,8 @@ class JobKeywords(TypedDict, total=False):
     max_support: float
     max_overlap: float
     max_accuracy_drop: float
+    guards: bool
+    max_auc_drop: float
     use_label: bool
     search: Literal["auto", "lattice", "tree"]
     estimator: Literal["auto", "first_order", "second_order", "gradient_step", "newton"]

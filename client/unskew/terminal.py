@@ -1,7 +1,7 @@
 """Show progress and results in a terminal. Users' text is never read as markup or as escapes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import inf
 
@@ -17,13 +17,20 @@ from unskew.connection import UnskewError
 from unskew_engine.errors import InputError
 from unskew_schemas.audit import AuditResult
 from unskew_schemas.base import Result
-from unskew_schemas.explain import ExplainResult
+from unskew_schemas.explain import Cause, ExplainResult, Explanation
 from unskew_schemas.gaps import Effect, GapResult
 from unskew_schemas.repair import RepairResult
 from unskew_schemas.suspects import SuspectsResult
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 VERDICTS = {True: "yes", False: "no", None: "not checked"}
+COSTS = {
+    "favorable_rate": ("favourable", "+.1%"),
+    "accuracy": ("accuracy", "+.1%"),
+    "auc": ("AUC", "+.3f"),
+    "impact_ratio": ("impact ratio", "+.2f"),
+}
+MIN_SHOWN_SHARE = 0.05
 
 out = Console(markup=False, emoji=False, highlight=False)
 
@@ -57,15 +64,14 @@ def describe_error(error: Exception) -> str | None:
 
 
 def print_result(result: Result | None) -> None:
-    assert isinstance(result, ExplainResult | SuspectsResult | AuditResult | RepairResult)
-    out.print(printable(result.summary))
+    out.print(printable(getattr(result, "summary", "")))
     if isinstance(result, AuditResult):
         _print_audit(result)
     elif isinstance(result, RepairResult):
         _print_plan(result)
     elif isinstance(result, ExplainResult):
-        _print_explanations(result)
-    elif result.clusters:
+        _print_findings(result)
+    elif isinstance(result, SuspectsResult) and result.clusters:
         table = _effects_table("Nearest pattern")
         for each in result.clusters:
             text = printable(f"{each.text} (match {each.pattern_match:.0%})")
@@ -73,8 +79,8 @@ def print_result(result: Result | None) -> None:
         out.print(table)
     if isinstance(result, GapResult) and result.retraining_noise:
         out.print(f"Random training alone can move {result.retraining_noise:.0%} of the gap.")
-    for warning in result.warnings:
-        if warning.message not in result.summary:
+    for warning in getattr(result, "warnings", []):
+        if warning.message not in getattr(result, "summary", ""):
             out.print(printable(f"Note: {warning.message}"))
 
 
@@ -92,7 +98,7 @@ def _print_audit(result: AuditResult) -> None:
     out.print(table)
     if result.explanation:
         out.print(printable(result.explanation.summary))
-        _print_explanations(result.explanation)
+        _print_findings(result.explanation)
 
 
 def _print_plan(result: RepairResult) -> None:
@@ -111,29 +117,41 @@ def _print_plan(result: RepairResult) -> None:
     out.print(table)
 
 
-def _print_explanations(result: ExplainResult) -> None:
+def _print_findings(result: ExplainResult) -> None:
+    if result.causes:
+        out.print(_removals("Cause", result.causes))
+    for each in result.causes[1:]:
+        out.print(printable(f"{each.id}: {each.evidence_text}"))
+    if result.columns and result.gap_exceeds_noise:
+        shares = (
+            f"{each.column} {each.share:.0%}"
+            for each in result.columns
+            if abs(each.share) >= MIN_SHOWN_SHARE
+        )
+        out.print(printable(f"Inputs that carry the gap: {', '.join(shares)}."))
     if result.explanations:
-        table = _effects_table("Pattern")
-        for each in result.explanations:
-            table.add_row(
-                printable(f"{each.id}. {each.text}"), f"{each.support:.1%}", *_cells(each)
-            )
-            if update := each.update:
-                table.add_row(printable(f"   or {update.text}"), "", *_cells(update))
+        table = _removals("Pattern", result.explanations)
+        if len(result.explanations) > 1 and result.joint_effect:
+            table.add_row("All of them together", "", *_cells(result.joint_effect))
         out.print(table)
-    if len(result.explanations) > 1 and result.joint_responsibility is not None:
-        out.print(f"Removing all of them together: {result.joint_responsibility:.0%} of the gap.")
     for skipped in result.skipped:
-        reason = "leaves one class, a constant model or an undefined gap"
-        if skipped.accuracy_drop is not None:
-            reason = f"costs {skipped.accuracy_drop * 100:.1f} points of accuracy"
-        out.print(printable(f"Skipped: {skipped.text} ({reason})."))
+        out.print(printable(f"Skipped: {skipped.text} ({skipped.fault})."))
     if not result.search_complete:
         out.print("There were too many patterns to try all, so the most promising were tried.")
 
 
+def _removals(subject: str, findings: Sequence[Explanation]) -> Table:
+    table = _effects_table(subject)
+    for each in findings:
+        table.add_row(printable(f"{each.id}. {each.text}"), f"{each.support:.1%}", *_cells(each))
+        for instead in (each.correction if isinstance(each, Cause) else None, each.update):
+            if instead:
+                table.add_row(printable(f"   or {instead.text}"), "", *_cells(instead))
+    return table
+
+
 def _effects_table(subject: str) -> Table:
-    return _table(subject, "Rows", "Gap removed\n(95% interval)", "Accuracy\n(points)", "Confirmed")
+    return _table(subject, "Rows", "Gap removed\n(95% interval)", "Change", "Confirmed")
 
 
 def _table(subject: str, *figures: str) -> Table:
@@ -142,7 +160,14 @@ def _table(subject: str, *figures: str) -> Table:
 
 
 def _cells(effect: Effect) -> tuple[str, str, str]:
+    """Figures are stacked, so that a pattern has room in 80 columns."""
     low, high = effect.responsibility_interval
-    accuracy = effect.measured.accuracy_after - effect.measured.accuracy_before
-    share = f"{effect.responsibility:.0%} ({low * 100:.0f} to {high * 100:.0f})"
-    return share, f"{accuracy * 100:+.1f}", VERDICTS[effect.confirmed]
+    shares = [f"{effect.responsibility:.0%} ({low * 100:.0f} to {high * 100:.0f})"]
+    if effect.same_rate_responsibility is not None:
+        shares.append(f"same rate {effect.same_rate_responsibility:.0%}")
+    measured, changes = dict(effect.measured), []
+    for name, (words, spec) in COSTS.items():
+        before, after = measured[f"{name}_before"], measured[f"{name}_after"]
+        if before is not None and after is not None:
+            changes.append(f"{words} {after - before:{spec}}")
+    return "\n".join(shares), "\n".join(changes), VERDICTS[effect.confirmed]

@@ -105,13 +105,17 @@ class Window(Options):
 
 class AuditOptions(Options):
     sensitive: Annotated[list[GivenSensitive], Field(min_length=1, max_length=6)]
+    """The columns whose groups are compared."""
     intersections: bool = True
     """Whether every combination of the sensitive columns is audited too."""
     limits: Limits = Limits()
+    """The smallest impact ratio and the largest gaps that pass."""
     reference: dict[Text, Scalar] = {}
     """A value for some sensitive columns. By default the best-treated group is the reference."""
     min_group_rows: Annotated[int, Field(ge=1, le=10**9)] = 30
+    """A smaller group is assessed only if it is clearly past a limit."""
     window: Window | None = None
+    """The rows to audit, by a date column."""
     max_data_age: Duration | None = None
     """Of the newest date in the window, or else of the dataset's upload. Older data cannot pass."""
     explain: bool = True

@@ -68,8 +68,8 @@ AUDIT_REQUEST: Example = {
 }
 SCHEDULE_REQUEST: Example = {"cron": "0 6 * * 1", "timezone": "Europe/Berlin", "job": AUDIT_REQUEST}
 WEBHOOK_REQUEST: Example = {"url": "https://example.com/hook", "events": ["audit.failed"]}
-_EXPLANATION: Example = {
-    "id": "1",
+_CAUSE: Example = {
+    "id": "c1",
     "pattern": [
         {"column": "sex", "op": "=", "value": "Female"},
         {"column": "income", "op": ">", "value": 60000},
@@ -79,6 +79,8 @@ _EXPLANATION: Example = {
     "support": 0.1,
     "responsibility": 0.6,
     "responsibility_interval": [0.5, 0.72],
+    "same_rate_responsibility": 0.58,
+    "same_rate_interval": [0.47, 0.7],
     "confirmed": True,
     "interestingness": 6.0,
     "search_interestingness": 6.2,
@@ -89,7 +91,16 @@ _EXPLANATION: Example = {
         "gap_after": 0.08,
         "accuracy_before": 0.8,
         "accuracy_after": 0.81,
+        "favorable_rate_before": 0.5,
+        "favorable_rate_after": 0.55,
+        "auc_before": 0.86,
+        "auc_after": 0.88,
+        "impact_ratio_before": 0.67,
+        "impact_ratio_after": 0.86,
     },
+    "kind": "labels",
+    "evidence": {"observed_rate": 0.06, "expected_rate": 0.52, "z": 21.0},
+    "evidence_text": "6% of these 1,200 rows have approved = yes, where comparable rows ...",
 }
 JOB: Example = {
     "id": "job_0665d1c2ab07d2c41e88b05f73",
@@ -111,8 +122,14 @@ JOB: Example = {
             {"name": "privileged", "text": "sex = Male", "rows": 3000, "favorable_rate": 0.6},
             {"name": "protected", "text": "the others", "rows": 3000, "favorable_rate": 0.4},
         ],
-        "explanations": [_EXPLANATION],
-        "joint_responsibility": 0.6,
+        "causes": [_CAUSE],
+        "sought_causes": True,
+        "columns": [
+            {"column": "sex", "share": 0.9, "interval": [0.85, 0.95]},
+            {"column": "income", "share": 0.1, "interval": [0.05, 0.15]},
+        ],
+        "explanations": [],
+        "joint_responsibility": None,
         "skipped": [],
         "search_complete": True,
         "warnings": [],

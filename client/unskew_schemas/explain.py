@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from unskew_schemas import examples
-from unskew_schemas.base import JobInputs, Options, Result, Text
+from unskew_schemas.base import Interval, JobInputs, Options, Result, Text
 from unskew_schemas.examples import shown_as
 from unskew_schemas.gaps import Effect, GapOptions, GapResult
 from unskew_schemas.patterns import Change, Described, Predicates
@@ -31,17 +31,26 @@ GivenPattern = Annotated[
 
 class ExplainOptions(GapOptions):
     k: Annotated[int, Field(ge=1, le=50)] = 5
+    """How many explanations to give."""
     max_predicates: Annotated[int, Field(ge=1, le=8)] = 4
     """The most conditions in a pattern. A range counts as one."""
     min_support: Annotated[float, Field(ge=0, le=1)] = 0.05
+    """The smallest share of the training rows that an explanation may cover."""
     max_support: Annotated[float, Field(gt=0, le=1)] = 0.30
+    """The largest such share."""
     max_overlap: Annotated[float, Field(ge=0, le=1)] = 0.20
     """The largest share of a pattern's rows that may lie inside one better pattern."""
     max_accuracy_drop: Annotated[float, Field(ge=0, le=1)] = 0.02
     """The most accuracy that a removal may cost on the evaluation rows outside the pattern."""
+    guards: bool = True
+    """Whether an effect must hold at the same favourable rate, and within `max_auc_drop`.
+    False ranks as the Gopher paper does, by the effect at the model's own threshold alone."""
+    max_auc_drop: Annotated[float, Field(ge=0, le=1)] = 0.02
+    """The most AUC that a pattern or an update may cost, under the guards."""
     use_label: bool = False
-    """Whether patterns may test the label."""
+    """Whether patterns may test the label, and columns that give it away."""
     search: Literal["auto", "lattice", "tree"] = "auto"
+    """How patterns are proposed. `lattice` and `tree` are the Gopher paper's."""
     estimator: Estimator = "auto"
     """What steers the search and gives `estimate`. `auto` is the Newton step."""
     max_retrains: Annotated[int, Field(ge=4, le=5000)] | None = None
@@ -84,18 +93,67 @@ class Explanation(Effect, Described):
     interestingness: float
     """Responsibility over support."""
     search_interestingness: float
-    """The same on the rows that the search saw. Explanations are ranked by this."""
+    """The same on the rows that the search saw. Explanations are ranked by this. Under the guards
+    it takes the smaller of the two responsibilities."""
     estimate: float
     """The responsibility that was estimated without a retrain, on the rows that the search saw."""
     label_rates: list[LabelRate] = []
     update: Update | None = None
 
 
+class Evidence(Result):
+    """Why a subgroup's training data stands out."""
+
+    observed_rate: float
+    """The share of its labels that are favourable."""
+    expected_rate: float
+    """The share that comparable rows suggest, or the share without the repeated rows."""
+    z: float
+    """How many standard errors the subgroup lies from what is expected. Always positive."""
+
+
+class Correction(Effect):
+    """A retrain in which a cause's rows are weighted so that they have their expected rate."""
+
+    text: str
+
+
+class Cause(Explanation):
+    """A subgroup whose data stands out and that widens the gap. It is a place to investigate."""
+
+    kind: Literal["labels", "repeated_rows"]
+    evidence: Evidence
+    evidence_text: str
+    correction: Correction | None = None
+    """Given if this retrain shows that the cause widens the gap, and removing its rows does not."""
+    mirror_of: str | None = None
+    """The id of a cause in the other group. The data cannot tell which of the two is at fault."""
+
+
+class ColumnShare(Result):
+    column: str
+    share: float
+    """Of the difference between the groups' mean scores, in log-odds. The shares add up to 1."""
+    interval: Interval
+
+
 class Skipped(Described):
-    reason: Literal["accuracy_drop", "degenerate"]
+    reason: Literal["accuracy_drop", "auc_drop", "degenerate"]
     """`degenerate`: the retrain has one class, or a constant model, or an undefined gap."""
     accuracy_drop: float | None = None
     """On the evaluation rows outside the pattern that the search saw."""
+    auc_drop: float | None = None
+
+    @property
+    def fault(self) -> str:
+        if self.reason == "degenerate":
+            return "leaves one class, a constant model or an undefined gap"
+        name, drop = (
+            ("AUC", self.auc_drop)
+            if self.reason == "auc_drop"
+            else ("accuracy", self.accuracy_drop)
+        )
+        return f"costs {(drop or 0) * 100:.1f} points of {name}"
 
 
 class Candidate(Described):
@@ -120,9 +178,18 @@ class CauseChanges(Result):
 
 
 class ExplainResult(GapResult):
+    causes: list[Cause] = []
+    """Is something wrong in the data? Strongest first, and often none."""
+    sought_causes: bool = False
+    """False for given `patterns`, and for a gap that is within noise."""
+    columns: list[ColumnShare] = []
+    """Which inputs carry the gap? Largest first."""
     explanations: list[Explanation]
-    joint_responsibility: float | None
+    """What else would narrow the gap?"""
+    joint_responsibility: float | None = None
     """From one retrain without the rows of all the explanations."""
+    joint_effect: Effect | None = None
+    """The same retrain, with its intervals and its cost."""
     skipped: list[Skipped]
     search_complete: bool
     """False when a work budget stopped the search before it had seen every pattern."""

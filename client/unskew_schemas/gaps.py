@@ -22,10 +22,13 @@ class GapOptions(Options):
     """Which gap to look at, and how to check what is found."""
 
     privileged: Predicates
+    """The group whose rate comes first in the gap."""
     protected: Predicates | None = None
     """By default every other row whose group is known."""
     metric: Metric = "statistical_parity"
+    """Which rates the gap compares."""
     basis: Basis = "decision"
+    """Whether rates count decisions or average probabilities."""
     holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.5
     """The share of evaluation rows that the search never sees and that effects are measured on."""
     entity_column: EntityColumn = None
@@ -68,6 +71,15 @@ class Measured(Result):
     gap_after: float
     accuracy_before: float
     accuracy_after: float
+    favorable_rate_before: float | None = None
+    favorable_rate_after: float | None = None
+    """The share of rows that get a favourable decision, at the model's own threshold."""
+    auc_before: float | None = None
+    auc_after: float | None = None
+    """Null unless the rows have both labels."""
+    impact_ratio_before: float | None = None
+    impact_ratio_after: float | None = None
+    """The protected group's favourable rate over the privileged group's."""
 
 
 class Effect(Result):
@@ -77,8 +89,12 @@ class Effect(Result):
     """The share of the gap that goes away: 1 - |gap after| / |gap before|."""
     responsibility_interval: Interval
     """95%, from a paired bootstrap of the evaluation rows."""
+    same_rate_responsibility: float | None = None
+    """The same, with the cutoff moved so that as many rows are favoured as before."""
+    same_rate_interval: Interval | None = None
     confirmed: bool | None
-    """The interval is above zero and the gap is more than noise. Null with `holdout: 0`."""
+    """The gap is more than noise, and the intervals lie above zero: both under the guards, and the
+    one at the same rate for a cause. Null with `holdout: 0`."""
     measured: Measured
 
 

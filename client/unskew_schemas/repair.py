@@ -23,11 +23,15 @@ class RepairOptions(GapOptions):
     max_accuracy_drop: Annotated[float, Field(ge=0, le=1)] = 0.02
     """For the whole plan, on all kinds of evaluation rows."""
     actions: Annotated[list[Action], Field(min_length=1, max_length=4)] = ["reweight", "remove"]
+    """What a step may do."""
     max_steps: Annotated[int, Field(ge=1, le=20)] = 5
+    """The most steps in a plan."""
     max_rows: Annotated[float, Field(gt=0)] | None = None
     """The most training rows to touch: a count, or a share if it is below 1."""
     max_predicates: Annotated[int, Field(ge=1, le=8)] = 4
+    """The most conditions in a step's pattern."""
     min_support: Annotated[float, Field(ge=0, le=1)] = 0.01
+    """The smallest share of the training rows that a step may touch."""
     pattern_columns: Names | None = None
     """What patterns may test. By default every readable column and the label."""
     mutable: Names | None = None

@@ -15,6 +15,7 @@ class SuspectsOptions(GapOptions):
     k: Annotated[int, Field(ge=1, le=50)] = 6
     """How many clusters to report."""
     method: Literal["kmeans", "gaussian_mixture"] = "kmeans"
+    """How the rows are clustered."""
     clusters: Annotated[int, Field(ge=2, le=2000)] | None = None
     """How many to form. By default twice the square root of the rows, and 500 at most."""
 

@@ -53,10 +53,12 @@ def list_influence(
 def list_explanation_rows(
     caller: Caller, id: str, explanation_id: str, cursor: RowCursor = "0", limit: PageOfRows = 1000
 ) -> resources.Page[resources.TrainingRow]:
-    """The training rows of an explanation, or of a cluster of a `suspects` job."""
+    """The training rows of a cause, an explanation or a cluster of a `suspects` job."""
     job, result = _job_with_gap(caller, id)
     listed: list[Explanation | Cluster] = [
-        each for name in ("explanations", "clusters") for each in getattr(result, name, [])
+        each
+        for name in ("causes", "explanations", "clusters")
+        for each in getattr(result, name, [])
     ]
     found = next((each for each in listed if each.id == explanation_id), None)
     if found is None:

@@ -38,7 +38,7 @@ def test_the_demo_finds_its_planted_cause_and_keeps_serving(tmp_path):
     with process(command, env=environment, stdout=subprocess.PIPE, text=True) as demo:
         output = "".join(iter(lambda: demo.stdout.readline() or None, "Serving until Ctrl-C.\n"))
         assert "generated" in output
-        assert f"without the rows where {PLANTED_CAUSE} (" in output
+        assert f"The training rows where {PLANTED_CAUSE} (" in output
         url = output.split("This job:")[1].split()[0]
         key = {"Authorization": f"Bearer {(tmp_path / 'api_key').read_text().strip()}"}
         assert httpx.get(url, headers=key, trust_env=False).json()["state"] == "succeeded"

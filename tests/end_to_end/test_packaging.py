@@ -41,7 +41,7 @@ def test_the_demo_runs_when_installed_outside_the_checkout(tmp_path, source):
     location = run(python, "-c", "import unskew_engine; print(unskew_engine.__file__)", **outside)
     assert location.startswith(str(packages))
     output = run(python.with_name("unskew"), "demo", "--exit", "--port", 0, **outside)
-    assert f"without the rows where {PLANTED_CAUSE} (" in output
+    assert f"The training rows where {PLANTED_CAUSE} (" in output
 
 
 def test_ci_runs_the_import_tests_on_the_images_python():

@@ -31,7 +31,7 @@ def responsibility(removed):
 def test_the_top_k_obeys_every_rule_of_its_definition(search, sampled_rows, monkeypatch):
     monkeypatch.setattr(surrogates, "ESTIMATE_ROWS", sampled_rows)
     model = fit(TRAIN)
-    limits = {"min_support": 0.04, "max_support": 0.2, "max_accuracy_drop": 0.005}
+    limits = {"min_support": 0.04, "max_support": 0.2, "max_accuracy_drop": 0.005, "guards": False}
     result = run_explain(model, TEST, holdout=0, k=4, max_predicates=3, search=search, **limits)
     assert len(result.explanations) >= (1 if search == "tree" else 4)
     rows = [truth.rows_of(each.pattern, TRAIN) for each in result.explanations]
@@ -91,9 +91,9 @@ def test_patterns_use_unseen_columns_missing_values_and_on_request_the_label():
     train = train.assign(y=train["y"].mask(cause, 0), reviewer=np.where(cause, None, "staff"))
     model, test = fit(train, features=["group", "age", "income"]), people(4000, 1, advantage=0)
     result = run_explain(model, test, max_predicates=1)
-    assert result.explanations[0].text == "reviewer is missing"
+    assert result.causes[0].text == "reviewer is missing"
     assert "columns_absent" in {warning.code for warning in result.warnings}
-    assert "y = " in run_explain(model, test, use_label=True).explanations[0].text
+    assert "y = " in run_explain(model, test, use_label=True, guards=False).explanations[0].text
 
 
 def test_a_removal_that_leaves_one_class_is_never_offered(model):
@@ -142,8 +142,9 @@ def test_a_cause_is_found_among_many_columns_and_categories():
 
     train = wide(0)
     cause = train.eval("group == 'b' and x7 > 1").to_numpy()
-    result = run_explain(fit(train.assign(y=train["y"].mask(cause, 0))), wide(1))
-    assert truth.jaccard(truth.rows_of(result.explanations[0].pattern, train), cause) >= 0.5
+    result = run_explain(fit(train.assign(y=train["y"].mask(cause, 0))), wide(1), guards=False)
+    for found in (result.causes, result.explanations):
+        assert truth.jaccard(truth.rows_of(found[0].pattern, train), cause) >= 0.5
     assert not result.search_complete
 
 

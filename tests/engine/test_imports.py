@@ -338,7 +338,7 @@ def test_built_in_ensembles_find_a_planted_cause(kind):
     planted = ((train["group"] == "b") & (train["job"] == "pilot")).to_numpy()
     train.loc[planted, "y"] = 0
     model = fit(train, kind=kind, params={"n_estimators": 20})
-    found = run_explain(model, test, k=3, max_retrains=16, min_support=0.08).explanations
+    found = run_explain(model, test, k=3, max_retrains=16, min_support=0.08).causes
     assert any(
         each.confirmed and truth.jaccard(truth.rows_of(each.pattern, train), planted) >= 0.5
         for each in found
@@ -352,7 +352,7 @@ def test_lightgbm_finds_the_causes_planted_in_compas(datasets):
         data, (train, test) = cause.data, cause.data.frames()
         original = fitted_on("LightGBM", data, cause.corrupt(train))
         model = imported(original, cause.corrupt(train), label=data.label, favorable=[0])
-        top = run_explain(model, test, **data.options(k=3)).explanations
+        top = run_explain(model, test, **data.options(k=1, max_retrains=4)).causes[:3]
         planted = train.eval(cause.query).to_numpy()
         found += any(truth.jaccard(truth.rows_of(e.pattern, train), planted) >= 0.5 for e in top)
-    assert found >= 3
+    assert found == 4

@@ -34,7 +34,7 @@ def test_gap_intervals_cover_every_true_gap(rows, others):
 def test_a_small_group_that_is_all_favoured_has_wide_intervals():
     test = TEST.assign(team="rest", age=TEST["age"].mask(TEST.index < 7, 69))
     test.loc[:6, ["team", "income"]] = "few", 90_000
-    result = run_explain(fit(TRAIN), test, privileged=as_predicates("team=few"))
+    result = run_explain(fit(TRAIN), test, privileged=as_predicates("team=few"), guards=False)
     few, rest = result.groups
     assert few.favorable_rate == 1
     assert result.gap_interval[0] <= few.favorable_rate_interval[0] - rest.favorable_rate

@@ -29,13 +29,13 @@ def test_a_search_on_a_sample_reports_true_effects_within_the_limits(as_if_long)
     assert surrogates.for_retrains(model) is not model
     result = run_explain(model, TEST, holdout=0, k=3)
     privileged = (TEST["group"] == "a").to_numpy()
-    for each in result.explanations:
+    for each in result.causes + result.explanations:
         rows = truth.rows_of(each.pattern, TRAIN)
         assert each.rows == rows.sum()
-        assert 0.05 <= each.support <= 0.3
+        assert each in result.causes or 0.05 <= each.support <= 0.3
         after = truth.parity_gap(truth.probabilities(TRAIN, TEST, ~rows), privileged)
         assert each.responsibility == pytest.approx(1 - abs(after / result.gap), abs=1e-6)
-    best = truth.rows_of(result.explanations[0].pattern, TRAIN)
+    best = truth.rows_of(result.causes[0].pattern, TRAIN)
     assert truth.jaccard(best, TRAIN.eval(generated.CAUSE)) >= 0.5
     assert run_repair(model, TEST, target_gap=0.02, holdout=0)[0].target_reached
 
@@ -57,7 +57,7 @@ def test_the_dense_products_that_a_gpu_uses_give_true_effects(monkeypatch):
     train, test = generated.Shape(3000, 2, (12, 15, 30)).frames()
     model = fit(train)
     assert model.predictor.design._is_dense
-    result = run_explain(model, test, holdout=0, k=2)
+    result = run_explain(model, test, holdout=0, k=2, guards=False)
     assert len(result.explanations) == 2
     for each in result.explanations:
         kept = ~truth.rows_of(each.pattern, train)
@@ -68,7 +68,7 @@ def test_the_dense_products_that_a_gpu_uses_give_true_effects(monkeypatch):
 def test_the_gpu_benchmark_refuses_a_device_that_gives_other_effects(monkeypatch):
     def run(tables, kind, device, **options):
         seconds, result = honest(tables, kind, "cpu", **options)
-        result.explanations[0].responsibility += 0.01 * (device == "faulty")
+        (result.causes + result.explanations)[0].responsibility += 0.01 * (device == "faulty")
         return seconds, result
 
     honest = gpu.run

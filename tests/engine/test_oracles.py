@@ -101,7 +101,7 @@ def small_space():
 @pytest.mark.parametrize(("search", "estimator"), [("auto", "auto"), ("lattice", "second_order")])
 def test_the_top_pattern_is_the_best_that_brute_force_finds(small_space, search, estimator):
     train, test, best = small_space
-    options = {"basis": "probability", "holdout": 0, "max_accuracy_drop": 1}
+    options = {"basis": "probability", "holdout": 0, "max_accuracy_drop": 1, "guards": False}
     found = run_explain(fit(train), test, search=search, estimator=estimator, **options)
     top = found.explanations[0]
     expected = responsibility(train, test, keep=~truth.rows_of(top.pattern, train))

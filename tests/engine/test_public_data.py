@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from benchmarks import poisoning
 from benchmarks.public_data import PLANTED_CAUSES, random_patterns
@@ -23,7 +24,7 @@ REFERENCE_INTERESTINGNESS = {
 def test_top_patterns_are_true_and_as_good_as_the_reference(datasets, name):
     data = datasets[name]
     train, test = data.frames()
-    result = run_explain(fit(train, **data.recipe()), test, **data.options(holdout=0))
+    result = run_explain(fit(train, **data.recipe()), test, **data.options(holdout=0, guards=False))
     assert result.explanations[0].interestingness >= 0.95 * REFERENCE_INTERESTINGNESS[name]
 
     def gap(keep):
@@ -38,8 +39,27 @@ def test_top_patterns_are_true_and_as_good_as_the_reference(datasets, name):
 
 
 @pytest.mark.parametrize(
+    "name", ["real/adult", "real/compas", "real/bank", "real/meps", "real/german"]
+)
+def test_confirmed_findings_hold_at_the_same_rate_in_an_independent_retrain(datasets, name):
+    data = datasets[name]
+    train, test = data.frames()
+    result = run_explain(fit(train, **data.recipe()), test, **data.options(k=3))
+    privileged, labels = test.eval(data.query).to_numpy(), test[data.label] == data.favorable
+    before = truth.probabilities(train, test, **data.recipe())
+    confirmed = [each for each in result.explanations if each.confirmed]
+    assert confirmed or name not in ("real/adult", "real/compas")
+    for each in confirmed:
+        after = truth.probabilities(
+            train, test, ~truth.rows_of(each.pattern, train), **data.recipe()
+        )
+        assert abs(truth.same_rate_gap(before, after, privileged)) < abs(result.gap)
+        assert roc_auc_score(labels, before) - roc_auc_score(labels, after) <= 0.02
+
+
+@pytest.mark.parametrize(
     ("kind", "corrupt_evaluation", "fewest"),
-    [("logistic", False, 7), ("logistic", True, 7), ("mlp", False, 6)],
+    [("logistic", False, 8), ("logistic", True, 7), ("mlp", False, 6)],
 )
 def test_planted_causes_are_found_and_confirmed(datasets, kind, corrupt_evaluation, fewest):
     found = 0
@@ -48,9 +68,11 @@ def test_planted_causes_are_found_and_confirmed(datasets, kind, corrupt_evaluati
         test = cause.corrupt(test) if corrupt_evaluation else test
         model = fit(cause.corrupt(train), **cause.data.recipe(kind=kind))
         planted = train.eval(cause.query).to_numpy()
+        result = run_explain(model, test, **cause.data.options(k=3))
         found += any(
-            each.confirmed and truth.jaccard(truth.rows_of(each.pattern, train), planted) >= 0.5
-            for each in run_explain(model, test, **cause.data.options()).explanations[:3]
+            (each.confirmed or getattr(each, "correction", None))
+            and truth.jaccard(truth.rows_of(each.pattern, train), planted) >= 0.5
+            for each in (result.causes + result.explanations)[:3]
         )
     print(f"{found} of 8 found and confirmed")
     assert found >= fewest
@@ -64,7 +86,9 @@ def explain_german(datasets):
     data = datasets["paper/german"]
     train, test = data.frames()
     model = fit(train, **data.recipe())
-    return lambda **options: run_explain(model, test, **data.options(holdout=0, **options))
+    return lambda **options: run_explain(
+        model, test, **data.options(holdout=0, guards=False, **options)
+    )
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def figures(findings):
 
 def on_generated_data(name):
     model = fit(TRAIN, **RECIPES[name])
-    explanations = run_explain(model, TEST, k=3, updates=True).explanations
+    explanations = run_explain(model, TEST, k=3, updates=True, guards=False).explanations
     plan = run_repair(model, TEST, target_gap=0.08, max_accuracy_drop=0.08, max_steps=2)[0]
     return (
         figures(explanations)
@@ -44,7 +44,11 @@ def on_generated_data(name):
 def on_public_data(name):
     data = DATASETS[name]
     train, test = data.frames()
-    return figures(run_explain(fit(train, **data.recipe()), test, **data.options(k=3)).explanations)
+    return figures(
+        run_explain(
+            fit(train, **data.recipe()), test, **data.options(k=3, guards=False)
+        ).explanations
+    )
 
 
 def assert_as_recorded(name, found):

@@ -46,7 +46,9 @@ def test_updates_are_valid_true_and_leave_groups_and_labels_alone(model):
 
 def test_the_label_changes_when_it_is_named(model):
     given = [as_what_if("group=b and job=smith")]
-    (found,) = run_explain(model, TEST, patterns=given, updates=True, mutable=["y"]).explanations
+    (found,) = run_explain(
+        model, TEST, patterns=given, updates=True, mutable=["y"], guards=False
+    ).explanations
     assert (found.update.text, found.update.confirmed) == ("set y to 1", True)
 
 

@@ -63,3 +63,21 @@ def test_events_end_with_the_job_and_every_kind_has_a_report(api):
         assert len(api.client.report(job, "csv").splitlines()) > 1
     problem(api.get("/v1/jobs/job_absent/events"), 404)
     assert "event: end" in api.get(f"/v1/jobs/{last['id']}/events").text
+
+
+def test_a_failed_audit_shows_its_cause_with_users_text_as_text(api):
+    job = "<b>=pilot</b>"
+    train, test = (people(6000, seed, advantage=0).replace("pilot", job) for seed in (0, 1))
+    planted = (train["group"] == "b") & (train["job"] == job)
+    model = api.client.create_model(train.assign(y=train["y"].mask(planted, 0)), "y", 1)
+    audit = api.client.audit(model, test, ["group", "job"])
+    assert audit.explanation.causes[0].text == f"group = b and job = {job}"
+    assert list(api.client.rows(audit, "c1").index) == list(train.index[planted])
+
+    result = api.client.explain(model, test, "group=a")
+    page, first = api.client.report(result), result.causes[0]
+    assert first.evidence_text in page
+    assert job not in page
+    row = pd.read_csv(io.StringIO(api.client.report(result, "csv"))).iloc[0]
+    assert (row["finding"], row["evidence"]) == ("cause", first.evidence_text)
+    assert row["auc_after"] == pytest.approx(first.measured.auc_after)

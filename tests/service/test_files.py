@@ -80,8 +80,8 @@ def test_a_pattern_can_name_dates(api):
     train["y"] = train["y"].mask(planted, 0)
     model = api.client.create_model(train, "y", 1, features=["group", "job", "age", "income"])
     result = api.client.explain(model, people(4000, 1, advantage=0), "group=a", k=1)
-    assert "day > 2026-1" in result.explanations[0].text
-    assert planted[api.client.rows(result, "1").index].mean() > 0.8
+    assert "day > 2026-1" in result.causes[0].text
+    assert planted[api.client.rows(result, "c1").index].mean() > 0.8
 
 
 @ON_SQLITE

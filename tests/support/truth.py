@@ -14,7 +14,7 @@ from sklearn.metrics import precision_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-OPERATORS = {"=": "eq", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+OPERATORS = {"=": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 RATES = {
     "statistical_parity": [metrics.selection_rate],
     "equal_opportunity": [metrics.true_positive_rate],
@@ -28,10 +28,13 @@ def rows_of(pattern, frame):
     rows = np.ones(len(frame), dtype=bool)
     for each in pattern:
         column = frame[each.column]
-        if each.op == "missing":
-            rows &= column.isna().to_numpy()
+        if each.op in ("missing", "present"):
+            rows &= column.isna().to_numpy() == (each.op == "missing")
+        elif each.op == "in":
+            rows &= column.isin(each.value).to_numpy()
         else:
             rows &= getattr(operator, OPERATORS[each.op])(column, each.value).to_numpy()
+            rows &= column.notna().to_numpy()
     return rows
 
 
@@ -95,3 +98,8 @@ def fairlearn_gap(metric, labels, decisions, privileged, weights=None):
 def parity_gap(predicted, privileged, basis="decision"):
     values = predicted > 0.5 if basis == "decision" else predicted
     return values[privileged].mean() - values[~privileged].mean()
+
+
+def same_rate_gap(before, after, privileged):
+    """The gap when the new scores favour as many rows as the old ones did."""
+    return parity_gap(after > np.quantile(after, np.mean(before <= 0.5)), privileged)

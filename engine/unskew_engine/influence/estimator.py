@@ -30,9 +30,15 @@ class Estimator:
     """Works on `model`, which has derivatives and may be a surrogate of the real one."""
 
     def __init__(
-        self, model: Model, rows: EvaluationSet, real: Evaluator, is_surrogate: bool
+        self,
+        model: Model,
+        rows: EvaluationSet,
+        real: Evaluator,
+        is_surrogate: bool,
+        guards: bool = False,
     ) -> None:
-        self.model, self.is_surrogate = model, is_surrogate
+        """With `guards`, estimates also hold at the same rate, and row effects are for that."""
+        self.model, self.is_surrogate, self._guards = model, is_surrogate, guards
         self._expansion = expansion_of(model)
         scores, self._jacobian = self._expansion.linearise(rows.table)
         cutoff = log_odds(_matching_threshold(scores, rows, real)) if is_surrogate else real.cutoff
@@ -48,11 +54,13 @@ class Estimator:
         return cls(own, real.rows, real, own is not model)
 
     @classmethod
-    def for_search(cls, model: Model, real: Evaluator, method: Method = "auto") -> Self:
+    def for_search(
+        cls, model: Model, real: Evaluator, method: Method = "auto", guards: bool = False
+    ) -> Self:
         """Cheap enough for thousands of estimates, whatever the model and the size of the data."""
         own = for_estimates(model, method)
         rows = real.rows.sample(MAX_EVALUATION_ROWS, real.options.seed)
-        return cls(own, rows, real, own is not model and linear(model) is not model)
+        return cls(own, rows, real, own is not model and linear(model) is not model, guards)
 
     def scores_without(self, removed: Tensor, method: Method) -> Tensor:
         """`removed` has a column for each removal, with the weights of the distinct rows."""
@@ -67,11 +75,14 @@ class Estimator:
         """
         evaluator, scores = self.evaluator, self.scores_without(removed, method)
         impact = evaluator.impact(scores, outside)
-        if method in ("auto", "newton") and not smooth:
-            return impact
-        moved = scores - evaluator.scores.to(scores.dtype)
-        change = evaluator.gap_gradient.T.to(scores.dtype) @ moved
-        return replace(impact, gap_change=change[0].cpu().numpy())
+        if smooth or method not in ("auto", "newton"):
+            moved = scores - evaluator.scores.to(scores.dtype)
+            change = (evaluator.gap_gradient.T.to(scores.dtype) @ moved)[0].cpu().numpy()
+            impact = replace(impact, gap_change=change, same_rate_change=change)
+        if self._guards:
+            change, drop = evaluator.rough_guards(scores)
+            impact = replace(impact, same_rate_change=change, auc_drop=drop)
+        return impact
 
     @cached_property
     def row_effects(self) -> Floats:
@@ -98,7 +109,10 @@ class Estimator:
     @cached_property
     def _direction(self) -> Tensor:
         inverse = self._expansion.inverse_hessian(torch.float64)
-        return inverse(self._jacobian.transposed @ self.evaluator.gap_gradient)
+        gradient = (
+            self.evaluator.same_rate_gradient if self._guards else self.evaluator.gap_gradient
+        )
+        return inverse(self._jacobian.transposed @ gradient)
 
 
 def _matching_threshold(scores: Tensor, rows: EvaluationSet, real: Evaluator) -> float:

@@ -15,9 +15,7 @@ from unskew_schemas.gaps import Effect, GapResult, GroupRates
 MAX_GAP_MISMATCH = 0.1
 
 
-def gap_result(
-    analysis: Analysis, inputs: Inputs, finding: str, *, searched: bool = True
-) -> GapResult:
+def gap_result(analysis: Analysis, inputs: Inputs, *, searched: bool = True) -> GapResult:
     doubts, holdout = inputs.doubts + _doubts(analysis), analysis.holdout
     training, options = analysis.model.training, analysis.options
     warnings = [
@@ -30,7 +28,7 @@ def gap_result(
     if searched and not options.holdout:
         message = "Effects were measured on the rows that chose them, so they are likely too high."
         warnings.append(Notice(code="not_held_out", message=message))
-    sentences = [doubt.message for doubt in doubts] + [_gap_sentence(analysis), finding]
+    sentences = [doubt.message for doubt in doubts] + [_gap_sentence(analysis)]
     return GapResult(
         summary=" ".join(sentences),
         metric=options.metric,
@@ -61,18 +59,22 @@ def group_rates(analysis: Analysis) -> list[GroupRates]:
     ]
 
 
-def effect_sentence(rows: str, effect: Effect) -> str:
+def effect_sentence(action: str, effect: Effect) -> str:
+    """With its cost."""
+    measured, share = effect.measured, effect.responsibility
+    change = f"removes {share:.0%} of the gap" if share >= 0 else f"widens the gap by {-share:.0%}"
     low, high = effect.responsibility_interval
-    check = (
-        f"95% interval {low:.0%} to {high:.0%}" if effect.confirmed else "not checked on new rows"
-    )
-    share = f"{abs(effect.responsibility):.0%}"
-    outcome = (
-        f"removes {share} of the gap"
-        if effect.responsibility >= 0
-        else f"widens the gap by {share}"
-    )
-    return f"Retraining without {rows} {outcome} ({check})."
+    is_checked = effect.confirmed is not None
+    check = f"95% interval {low:z.0%} to {high:z.0%}" if is_checked else "not checked on new rows"
+    text = f"{action} {change} ({check})"
+    if effect.same_rate_responsibility is not None:
+        text += f", and removes {effect.same_rate_responsibility:z.0%} at the same favourable rate"
+    text += ", which the held-out rows do not confirm" * (effect.confirmed is False)
+    text += f". The favourable rate goes from {measured.favorable_rate_before:.1%} "
+    text += f"to {measured.favorable_rate_after:.1%}"
+    if measured.auc_before is not None:
+        text += f", and the AUC from {measured.auc_before:.3f} to {measured.auc_after:.3f}"
+    return f"{text}."
 
 
 def _doubts(analysis: Analysis) -> list[Notice]:
@@ -109,7 +111,7 @@ def _reproduction_doubts(analysis: Analysis) -> dict[str, str]:
         doubts.setdefault(
             code,
             f"A retrain of the uploaded model has a gap of {retrained * 100:.1f} points, not "
-            f"{gap * 100:.1f}, so causes may not hold for the upload.",
+            f"{gap * 100:.1f}, so findings may not hold for the upload.",
         )
     return doubts
 

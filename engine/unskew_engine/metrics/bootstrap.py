@@ -33,15 +33,13 @@ class Bootstrap:
         self._block = torch.from_numpy(block)
         self._weights = self._totals(torch.ones_like(evaluator.scores))
 
-    def rate_gaps(self, scores: Tensor) -> tuple[Floats, Floats]:
+    def rate_gaps(self, predictions: Tensor) -> tuple[Floats, Floats]:
         """One model's gaps, shaped [rates, resamples]: on all rows, and on the checked rows."""
 
         def gaps(predicted: Floats, weight: Floats) -> Floats:
             return rate_gaps(self._evaluator.metric, lambda rate: rate.of(predicted, weight))
 
-        overall, checked = map(
-            gaps, self._totals(self._evaluator.predictions(scores)), self._weights
-        )
+        overall, checked = map(gaps, self._totals(predictions), self._weights)
         return overall, checked
 
     def _totals(self, values: Tensor) -> tuple[Floats, Floats]:

@@ -12,10 +12,12 @@ import torch
 from torch import Tensor
 
 from unskew_engine.arrays import Floats, Mask
+from unskew_engine.metrics import same_rate
 from unskew_engine.metrics.disparity import Disparity
 from unskew_engine.metrics.evaluation import GROUP_FIELDS, EvaluationSet
 from unskew_engine.metrics.rates import (
     FAVORABLE,
+    FAVORABLE_RATE,
     OUTCOMES,
     UNFAVORABLE,
     UNLABELLED,
@@ -39,9 +41,15 @@ class Impact:
     gap_change: Floats
     """NaN where the changed model is constant, or its gap undefined."""
     accuracy_drop: Floats
+    same_rate_change: Floats
+    """Equal to `gap_change` unless the guards were asked for."""
+    auc_drop: Floats
 
     def responsibility(self, gap: float) -> Floats:
-        return responsibility(gap, gap + self.gap_change)
+        """The smaller of the two."""
+        return np.minimum(
+            *(responsibility(gap, gap + c) for c in (self.gap_change, self.same_rate_change))
+        )
 
     @classmethod
     def joined(cls, parts: list["Impact"]) -> "Impact":
@@ -104,14 +112,42 @@ class Evaluator:
     def gaps(self, scores: Tensor) -> Floats:
         return gap_of(self.metric, self._totals(self.predictions(scores)), self.weight)
 
-    def rates_after(self, rate: Rate, scores: Tensor, whole: "Evaluator") -> Floats:
+    def at_same_rate(self, scores: Tensor) -> Tensor:
+        """Predictions that favour as much weight as the original model's do on these rows."""
+        weights = self.rows.weights
+        if not self.on_decisions:
+            original = self.scores.sigmoid().to(scores.dtype)
+            return same_rate.with_spread_of(scores.sigmoid(), original, scores.new_tensor(weights))
+        each = (
+            same_rate.decisions_at_rate(own, weights, self._favoured) for own in scores.T.numpy()
+        )
+        return torch.from_numpy(np.column_stack(list(each)))
+
+    def auc(self, scores: Tensor) -> float | None:
+        outcome, weights = self.rows.outcome, self.rows.weights
+        labelled = weights * (outcome != UNLABELLED)
+        return same_rate.auc(scores[:, 0].numpy(), outcome == FAVORABLE, labelled)
+
+    @cached_property
+    def original_auc(self) -> float | None:
+        return self.auc(self.scores)
+
+    def favorable_rates(self, scores: Tensor) -> tuple[float, Floats]:
+        """Of one model's decisions: on all of these rows, and in each group."""
+        decisions = self.decisions(scores)
+        overall = np.average(decisions[:, 0], weights=self.rows.weights)
+        return float(overall), FAVORABLE_RATE.of(self._totals(decisions), self.weight)[:, 0]
+
+    def rates_after(self, rate: Rate, predictions: Tensor, whole: "Evaluator") -> Floats:
         """Each group's rate on the `whole` set, plus its change on this part of it."""
-        after = rate.of(self._totals(self.predictions(scores)), self.weight)
+        after = rate.of(self._totals(predictions), self.weight)
         return rate.of(whole.predicted, whole.weight) + after - rate.of(self.predicted, self.weight)
 
-    def gap_after(self, scores: Tensor, whole: "Evaluator") -> Floats:
+    def gap_after(self, predictions: Tensor, whole: "Evaluator") -> Floats:
         """The gap after a change. It goes rate by rate, since another may become the widest."""
-        return largest(rate_gaps(self.metric, lambda rate: self.rates_after(rate, scores, whole)))
+        return largest(
+            rate_gaps(self.metric, lambda rate: self.rates_after(rate, predictions, whole))
+        )
 
     def accuracy(self, scores: Tensor) -> Floats:
         gained = (self._gain[scores.dtype] @ self.decisions(scores)).cpu().numpy()
@@ -132,7 +168,37 @@ class Evaluator:
         flips = decisions.sub_(self._decisions.to(scores.dtype)).mul_(outside)
         lost = -(self._gain[scores.dtype] @ flips)
         drop = (lost / (self._labelled[scores.dtype] @ outside)).nan_to_num()
-        return Impact(np.where(constant | failed, np.nan, after - self.gap), drop.cpu().numpy())
+        change = np.where(constant | failed, np.nan, after - self.gap)
+        return Impact(change, drop.cpu().numpy(), change, np.zeros(len(change)))
+
+    def same_rate_change(self, scores: Tensor) -> Floats:
+        return gap_of(self.metric, self._totals(self.at_same_rate(scores)), self.weight) - self.gap
+
+    def rough_guards(self, scores: Tensor) -> tuple[Floats, Floats]:
+        """Quick figures for a large batch: the gap's change at the same rate, and the AUC drop."""
+        gaps, aucs = self._rough_figures(scores)
+        gap, auc = self._original_rough_figures
+        return gaps - gap if self.on_decisions else self.same_rate_change(scores), auc - aucs
+
+    @cached_property
+    def _original_rough_figures(self) -> tuple[Floats, Floats]:
+        return self._rough_figures(self.scores.float())
+
+    def _rough_figures(self, scores: Tensor) -> tuple[Floats, Floats]:
+        # A last group holds the rows that are in neither.
+        groups = len(GROUP_FIELDS)
+        cell = self.rows.outcome * (groups + 1) + np.minimum(self.rows.group, groups)
+        shape = len(OUTCOMES), groups + 1
+        counts = same_rate.histograms(scores, self.cutoff, cell, shape, self.rows.weights)
+        predicted = same_rate.favoured_in(counts, self._favoured)[:, :groups]
+        good, bad = (counts[outcome].sum(axis=0) for outcome in (FAVORABLE, UNFAVORABLE))
+        return gap_of(self.metric, predicted, self.weight), np.nan_to_num(
+            same_rate.auc_of(good, bad)
+        )
+
+    @cached_property
+    def _favoured(self) -> float:
+        return float(self.rows.weights @ self._decisions[:, 0].cpu().numpy())
 
     @cached_property
     def gap_gradient(self) -> Tensor:
@@ -143,10 +209,22 @@ class Evaluator:
         higher = gap_of(self.metric, self.predicted + nudges, self.weight)
         lower = gap_of(self.metric, self.predicted - nudges, self.weight)
         by_total = self._on_device((higher - lower) / (2 * steps))[torch.float64]
+        return (by_total @ self.cell_weights[torch.float64])[:, None] * self._slopes
+
+    @cached_property
+    def same_rate_gradient(self) -> Tensor:
+        """The same, with the cutoff following so that the favourable rate stays."""
+        of_rate = self.scores.new_tensor(self.rows.weights[:, None]) * self._slopes
+        return self.gap_gradient - of_rate * self.gap_gradient.sum() / of_rate.sum().clamp(
+            min=1e-30
+        )
+
+    @property
+    def _slopes(self) -> Tensor:
+        """Of each row's prediction, by its score."""
         width, centre = (STEP_WIDTH, self.cutoff) if self.on_decisions else (1.0, 0.0)
         smooth = ((self.scores - centre) / width).sigmoid()
-        by_row = by_total @ self.cell_weights[torch.float64]
-        return by_row[:, None] * smooth * (1 - smooth) / width
+        return smooth * (1 - smooth) / width
 
     def _totals(self, values: Tensor) -> Floats:
         """Weighted sums, shaped [outcome, group, models]."""

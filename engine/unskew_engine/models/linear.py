@@ -80,6 +80,15 @@ class LinearPredictor:
     def predict(self, table: Table) -> Floats:
         return self.linearise(table)[0][:, 0].cpu().numpy()
 
+    def contributions(self, table: Table) -> Floats:
+        """Each feature's part of the scores, up to a constant, shaped [features, rows]."""
+        weights, features = self.parameters[:, 0].cpu().numpy(), self.encoder.features
+        parts = np.zeros((len(features), table.rows))
+        for part, feature in zip(parts, features, strict=True):
+            for slots, values in feature.entries(feature.recoded(table[feature.name])):
+                part += weights[slots] * values
+        return parts
+
     def linearise(self, table: Table) -> tuple[Tensor, Matrix]:
         """The scores, and their derivatives by the parameters."""
         if table not in self._designs:

@@ -1,16 +1,18 @@
 """One model's gap on one evaluation set, with all that a search needs to study it."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.errors import InputError
 from unskew_engine.influence.estimator import Estimator
 from unskew_engine.influence.surrogates import is_linear
 from unskew_engine.metrics.evaluation import EvaluationSet
-from unskew_engine.metrics.evaluator import Evaluator
+from unskew_engine.metrics.evaluator import Evaluator, Impact
 from unskew_engine.metrics.holdout import Holdout, gap_spread
 from unskew_engine.metrics.intervals import Z_95
 from unskew_engine.models.model import Model, Predictor
@@ -41,7 +43,7 @@ class Analysis:
 
     @cached_property
     def holdout(self) -> Holdout:
-        entities, influence = self._training_entities, self.influence
+        entities, influence = self.training_entities, self.influence
         by_person = np.bincount(entities.codes, influence) if entities else influence
         error = float(np.linalg.norm(by_person))
         return Holdout(self.overall, self.baseline, self.checked, self._noise_scores, error)
@@ -59,8 +61,18 @@ class Analysis:
 
     @cached_property
     def pattern_columns(self) -> list[str]:
-        entities, columns = self._training_entities, self.model.training.pattern_columns
+        entities, columns = self.training_entities, self.model.training.pattern_columns
         return [name for name in columns if not (entities and name == entities.column)]
+
+    def impact(self, scores: Floats, guards: bool, outside: Tensor | None = None) -> Impact:
+        """Of retrains, on the search rows. Only the AUC is compared on all rows."""
+        batch = self.search.select(scores)
+        impact, overall = self.search.impact(batch, outside), self.baseline
+        if not guards:
+            return impact
+        aucs = np.array([overall.auc(overall.select(each)) or 0 for each in scores])
+        drops = (overall.original_auc or 0) - aucs
+        return replace(impact, same_rate_change=self.search.same_rate_change(batch), auc_drop=drops)
 
     def estimates(self, removed: Mask, method: Method, *, smooth: bool = False) -> Floats:
         """Each removal's responsibility on the search rows, as all training rows estimate it."""
@@ -79,7 +91,7 @@ class Analysis:
         return np.zeros((0, 0)) if is_linear(self.model) else noise_scores(self.retrainer)
 
     @cached_property
-    def _training_entities(self) -> Entities | None:
+    def training_entities(self) -> Entities | None:
         table, known = self.model.training.table, self.overall.rows.entities
         if known and (column := table.find(known.column)):
             return Entities.of(column)

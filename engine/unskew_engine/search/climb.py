@@ -2,21 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from itertools import count, islice
+from typing import Any, TypeVar
 
-from unskew_engine.arrays import Floats, Ints
+from numpy.typing import NDArray
+
+from unskew_engine.arrays import Floats
 
 # A condition stays in a pattern only if the pattern's score is this much lower without it.
 WORTH_A_CONDITION = 0.02
+Point = TypeVar("Point", bound=NDArray[Any])
+"""One candidate, or several along a first axis."""
 
 
 def climb(
-    start: Ints,
+    start: Point,
     value: float,
-    neighbours: Callable[[Ints], Ints],
-    score: Callable[[Ints], Floats],
+    neighbours: Callable[[Point], Point],
+    score: Callable[[Point], Floats],
     min_gain: float = 0,
     max_steps: int | None = None,
-) -> Iterator[tuple[Ints, float]]:
+) -> Iterator[tuple[Point, float]]:
     """Gives the start and each later stop, with their scores, so the last is the best.
 
     It moves to the best neighbour for as long as that raises the score by over `min_gain` of it.

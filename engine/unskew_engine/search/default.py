@@ -38,7 +38,7 @@ def default_search(pool: Pool, verifier: Verifier, progress: Progress) -> bool:
     pool.add(np.concatenate([best[:BEST_OF_SWEEP], best[unlike]]))
 
     # A single Newton step can miss much of an effect, so look past its favourites.
-    ranked = pool.best(pool.keeps_accuracy)
+    ranked = pool.best(pool.is_affordable)
     verifier.retrain(varied(pool.sets, ranked, min(VARIED_RETRAINS, verifier.budget // 2), 0.6))
 
     refiner = Refiner(pool, verifier)

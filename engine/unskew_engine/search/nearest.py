@@ -29,8 +29,9 @@ class Describer:
             return np.concatenate([similarity(self._rows.of(chunk), target) for chunk in chunks])
 
         conditions = self._conditions[matches(self._conditions[:, None]) > 0]
+        empty: Ints = np.zeros(space.width, dtype=np.int32)
         *_, (best, _) = climb(
-            np.zeros(space.width, dtype=np.int32),
+            empty,
             0,
             lambda pattern: neighbours(space, pattern, conditions),
             lambda patterns: matches(patterns) * (1 - WORTH_A_CONDITION) ** lengths(patterns),

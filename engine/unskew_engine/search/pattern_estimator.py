@@ -19,7 +19,9 @@ CELLS_PER_BATCH = {"cpu": 1 << 20, "cuda": 1 << 25}
 class PatternEstimator:
     def __init__(self, analysis: Analysis, options: ExplainOptions, real: Analysis) -> None:
         """The model of `analysis` may have only a sample of the `real` model's training rows."""
-        self.influence = Estimator.for_search(analysis.model, analysis.search, options.estimator)
+        self.influence = Estimator.for_search(
+            analysis.model, analysis.search, options.estimator, options.guards
+        )
         self.gap = analysis.search.gap
         """Of the model itself. A surrogate's estimated changes are set against this too."""
         self._method = options.estimator

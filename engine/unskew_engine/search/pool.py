@@ -4,19 +4,23 @@ import numpy as np
 
 from unskew_engine.arrays import Bits, Floats, Ints, Mask
 from unskew_engine.search.pattern_estimator import PatternEstimator
-from unskew_engine.search.row_sets import count_rows, shared_rows
+from unskew_engine.search.row_sets import count_rows, shared_rows, to_bits
 from unskew_engine.search.space import COARSE_QUANTILES, lengths
 from unskew_schemas.explain import ExplainOptions
 
-# An estimate this close to the accuracy limit may be on the wrong side of it.
-ACCURACY_DOUBT = 0.003
+# An estimate this close to a limit on cost may be on the wrong side of it.
+COST_DOUBT = 0.003
 PATTERNS_PER_CHUNK = 2048
 
 
 class Pool:
     """Candidates are numbered in order of arrival, and every array has a row for each."""
 
-    def __init__(self, estimator: PatternEstimator, options: ExplainOptions) -> None:
+    def __init__(
+        self, estimator: PatternEstimator, options: ExplainOptions, excluded: Mask
+    ) -> None:
+        """No candidate may overlap the rows of a line of `excluded`."""
+        self.excluded = to_bits(excluded)
         self.estimator = estimator
         self.options = options
         self.patterns: Ints = np.zeros((0, estimator.space.width), dtype=np.int32)
@@ -26,6 +30,7 @@ class Pool:
         self.interestingness: Floats = np.zeros(0)
         """The estimate until a retrain replaces it. Minus infinity for one that is ruled out."""
         self.accuracy_drop: Floats = np.zeros(0)
+        self.auc_drop: Floats = np.zeros(0)
         self.retrained: Mask = np.zeros(0, dtype=bool)
         self._by_hash_of_rows: dict[int, int] = {}
         self._sets: Bits = np.zeros((4096, -(-estimator.rows.rows // 64)), dtype=np.uint64)
@@ -38,9 +43,10 @@ class Pool:
         return self._sets[: len(self)]
 
     @property
-    def keeps_accuracy(self) -> Mask:
-        limit = self.options.max_accuracy_drop + np.where(self.retrained, 1e-9, ACCURACY_DOUBT)
-        return self.accuracy_drop <= limit
+    def is_affordable(self) -> Mask:
+        slack, options = np.where(self.retrained, 1e-9, COST_DOUBT), self.options
+        keeps_accuracy = self.accuracy_drop - slack <= options.max_accuracy_drop
+        return keeps_accuracy & (self.auc_drop - slack <= options.max_auc_drop)
 
     def in_support_range(self, sizes: Ints) -> Mask:
         fewest, most = self.estimator.row_range
@@ -101,7 +107,7 @@ class Pool:
         estimate = (
             impact.responsibility(self.estimator.gap) * self.estimator.rows.rows / sizes.clip(min=1)
         )
-        estimate[np.isnan(estimate)] = -np.inf
+        estimate[np.isnan(estimate) | self.overlaps(sets, self.excluded)] = -np.inf
         if len(self) + len(sets) > len(self._sets):
             self._sets = np.pad(self._sets, ((0, len(self._sets) + len(sets)), (0, 0)))
         self._sets[len(self) : len(self) + len(sets)] = sets
@@ -110,4 +116,5 @@ class Pool:
         self.estimate = np.append(self.estimate, estimate)
         self.interestingness = np.append(self.interestingness, estimate)
         self.accuracy_drop = np.append(self.accuracy_drop, impact.accuracy_drop)
+        self.auc_drop = np.append(self.auc_drop, impact.auc_drop)
         self.retrained = np.append(self.retrained, np.zeros(len(sets), dtype=bool))

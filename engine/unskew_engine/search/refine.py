@@ -61,7 +61,7 @@ class Refiner:
             count = min(RETRAINS_PER_STEP, self._verifier.retrains_left // 4)
             edits = edits[np.argsort(-pool.estimate[edits], kind="stable")[:count]]
             self._verifier.retrain(edits)
-            return edits[pool.keeps_accuracy[edits]]
+            return edits[pool.is_affordable[edits]]
 
         return self._climb(start, retrained_edits, lambda edits: pool.interestingness[edits])
 
@@ -86,10 +86,10 @@ class Refiner:
             shares = 1 - np.abs(1 + pool.estimator.first_order_effects(patterns[large]))
             large = large[np.argsort(-shares / sizes[large])[:MAX_LARGE_EDITS]]
         edits = pool.add(patterns[np.append(allowed[allowed < len(small)], large)])
-        return np.unique(edits[pool.keeps_accuracy[edits]])
+        return np.unique(edits[pool.is_affordable[edits]])
 
     def _ranked(self) -> Ints:
         pool = self._pool
         is_clear = ~pool.overlaps(pool.sets, pool.sets[self._taken])
         is_clear[self._taken] = False
-        return pool.best(is_clear & pool.keeps_accuracy)
+        return pool.best(is_clear & pool.is_affordable)

@@ -23,27 +23,29 @@ class Trial:
     scores: Floats
     """Of all evaluation rows."""
     responsibility: float
-    """NaN if the retrain left one class, a constant model or an undefined gap."""
+    """Under the guards, the smaller of the two. NaN if the retrain left one class, a constant
+    model or an undefined gap."""
     accuracy_drop: float
+    auc_drop: float
 
     def described(self) -> dict[str, Any]:
         text = pattern_text(self.pattern)
         return {"pattern": self.pattern, "text": text, "rows": self.rows, "support": self.support}
 
 
-def run_trials(analysis: Analysis, patterns: list[Pattern]) -> list[Trial]:
+def run_trials(analysis: Analysis, patterns: list[Pattern], guards: bool = False) -> list[Trial]:
     table, search = analysis.model.training.table, analysis.search
     retrained = analysis.retrainer.run([Edit.removing(each) for each in patterns])
 
     def judge(part: slice) -> list[Trial]:
         inside = np.stack([covers_where_known(p, search.rows.table) for p in patterns[part]])
-        impact = search.impact(search.select(retrained[part]), torch.from_numpy(~inside * 1.0).T)
+        impact = analysis.impact(retrained[part], guards, torch.from_numpy(~inside * 1.0).T)
         sizes = [int(np.count_nonzero(covers(each, table))) for each in patterns[part]]
-        figures = impact.responsibility(search.gap).tolist(), impact.accuracy_drop.tolist()
+        figures = [impact.responsibility(search.gap), impact.accuracy_drop, impact.auc_drop]
         return [
-            Trial(pattern, rows, rows / table.rows, scores, share, drop)
-            for pattern, rows, scores, share, drop in zip(
-                patterns[part], sizes, retrained[part], *figures, strict=True
+            Trial(pattern, rows, rows / table.rows, scores, *own)
+            for pattern, rows, scores, own in zip(
+                patterns[part], sizes, retrained[part], np.transpose(figures).tolist(), strict=True
             )
         ]
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from unskew_engine.arrays import Floats
 from unskew_engine.influence.estimator import Estimator
+from unskew_engine.metrics.holdout import confirmation_for
 from unskew_engine.metrics.rates import responsibility
 from unskew_engine.search.analysis import Analysis
 from unskew_engine.search.climb import WORTH_A_CONDITION
+from unskew_engine.search.plausibility import Plausibility
 from unskew_engine.tables.edits import changed
 from unskew_engine.tables.predicates import Pattern, covers, is_in
 from unskew_engine.tables.table import Column, Table
@@ -40,12 +42,21 @@ class Attempt:
     changes: Changes
     scores: Floats
     responsibility: float
+    auc_drop: float
 
 
 class Updater:
     """Updates of one set of training rows."""
 
-    def __init__(self, analysis: Analysis, estimator: Estimator, pattern: Pattern) -> None:
+    def __init__(
+        self,
+        analysis: Analysis,
+        estimator: Estimator,
+        pattern: Pattern,
+        max_auc_drop: float | None = None,
+    ) -> None:
+        """With `max_auc_drop` the guards apply, and changed rows must stay plausible."""
+        self._max_auc_drop, self._guards = max_auc_drop, max_auc_drop is not None
         self._analysis = analysis
         self._estimator = estimator
         self._pattern = pattern
@@ -70,7 +81,12 @@ class Updater:
         pairs = [pair for first in firsts for pair in self._proposals(first, mutable)]
         tried += self._try(list({frozenset(pair): pair for pair in pairs}.values()), count)
         best = max(
-            (each for each in tried if each.responsibility > self._analysis.search_noise),
+            (
+                each
+                for each in tried
+                if each.responsibility > self._analysis.search_noise
+                and each.auc_drop <= (self._max_auc_drop or 0)
+            ),
             key=lambda each: each.responsibility * (1 - WORTH_A_CONDITION) ** len(each.changes),
             default=None,
         )
@@ -115,18 +131,36 @@ class Updater:
             return []
         by_columns: dict[frozenset[str], Changes] = {}
         for place in np.argsort(-self._estimates(proposals), kind="stable"):
-            by_columns.setdefault(frozenset(c.column for c in proposals[place]), proposals[place])
-        attempts = self._retrain(list(by_columns.values())[:count])
+            columns = frozenset(each.column for each in proposals[place])
+            if (
+                len(by_columns) < count
+                and columns not in by_columns
+                and self._is_plausible(proposals[place])
+            ):
+                by_columns[columns] = proposals[place]
+        attempts = self._retrain(list(by_columns.values()))
         return sorted(attempts, key=lambda attempt: -attempt.responsibility)
+
+    def _is_plausible(self, changes: Changes) -> bool:
+        if not self._guards:
+            return True
+        model, everyone = self._analysis.model, np.ones(self._sample.rows, dtype=bool)
+        table, features = model.training.table, model.training.features
+        plausibility = model.derived("plausibility", lambda _: Plausibility(table, features))
+        after = changed(self._sample, everyone, changes, table)
+        return plausibility.allows(self._sample, after, [each.column for each in changes])
 
     def _retrain(self, proposals: list[Changes]) -> list[Attempt]:
         edits = [Edit.of(pattern=self._pattern, changes=each) for each in proposals]
-        scores, search = self._analysis.retrainer.run(edits), self._analysis.search
-        shares = search.impact(search.select(scores)).responsibility(search.gap)
-        return list(map(Attempt, proposals, scores, np.where(np.isnan(shares), -np.inf, shares)))
+        if not edits:
+            return []
+        scores = self._analysis.retrainer.run(edits)
+        impact = self._analysis.impact(scores, self._guards)
+        shares = np.nan_to_num(impact.responsibility(self._analysis.search.gap), nan=-np.inf)
+        return list(map(Attempt, proposals, scores, shares, impact.auc_drop))
 
     def _report(self, attempt: Attempt) -> Update | None:
-        effect = self._analysis.holdout.effect(attempt.scores)
+        effect = self._analysis.holdout.effect(attempt.scores, confirmation_for(self._guards))
         if effect is None or attempt.responsibility == -np.inf:
             return None
         return Update(

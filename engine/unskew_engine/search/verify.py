@@ -1,5 +1,7 @@
 """Retrain candidates for real, and take the top k in their shortest wording."""
 
+from functools import cached_property
+
 import numpy as np
 
 from unskew_engine.arrays import Ints
@@ -12,10 +14,14 @@ from unskew_engine.search.row_sets import to_bits
 from unskew_engine.search.trials import Trial, run_trials
 from unskew_engine.tables.predicates import Pattern, covers
 from unskew_engine.tables.table import Table
+from unskew_schemas.edits import Edit
+
+# Once the causes are gone, a pattern must keep this share of its effect.
+MIN_OWN_EFFECT = 0.5
 
 
 class Verifier:
-    def __init__(self, analysis: Analysis, pool: Pool, table: Table) -> None:
+    def __init__(self, analysis: Analysis, pool: Pool, table: Table, causes: list[Pattern]) -> None:
         """Limits on support and overlap hold on `table`, of which the model may have a sample."""
         self.trials: dict[int, Trial] = {}
         affordable = int(analysis.retrainer.budget * (1 + pool.options.k / 10))
@@ -24,7 +30,9 @@ class Verifier:
         self._analysis = analysis
         self._pool = pool
         self._table = table
+        self._causes = causes
         self._worded: set[int] = set()
+        self._independent: set[int] = set()
 
     @property
     def retrains_left(self) -> int:
@@ -33,18 +41,22 @@ class Verifier:
     def retrain(self, candidates: Ints) -> None:
         pool = self._pool
         new = np.unique(candidates[~pool.retrained[candidates]])
+        is_excluded = pool.overlaps(pool.sets[new], pool.excluded)
         pool.retrained[new] = True
         pool.interestingness[new] = -np.inf
-        patterns = {int(c): pool.estimator.space.predicates(pool.patterns[c]) for c in new}
+        patterns = {
+            int(c): pool.estimator.space.predicates(pool.patterns[c]) for c in new[~is_excluded]
+        }
         patterns = {c: pattern for c, pattern in patterns.items() if self._has_support(c, pattern)}
-        trials = run_trials(self._analysis, list(patterns.values()))
+        trials = run_trials(self._analysis, list(patterns.values()), pool.options.guards)
         for candidate, trial in zip(patterns, trials, strict=True):
             self.trials[candidate] = trial
             pool.accuracy_drop[candidate] = trial.accuracy_drop
+            pool.auc_drop[candidate] = trial.auc_drop
             pool.interestingness[candidate] = self._retrained_interestingness(candidate)
 
     def top_k(self) -> tuple[list[Trial], list[Trial]]:
-        """The chosen candidates, and better ones that cost too much accuracy.
+        """The chosen candidates, and better ones that cost too much.
 
         Choose by the best that is known, retrain what was only estimated, and choose again.
         """
@@ -55,7 +67,7 @@ class Verifier:
                 self.retrain(np.array(unverified + runners_up)[: self.retrains_left])
             elif unworded := [c for c in chosen if c not in self._worded]:
                 self._shorten(unworded)
-            elif not self._rule_out_overlaps(chosen):
+            elif not (self._rule_out_overlaps(chosen) or self._rule_out_restatements(chosen)):
                 return [self.trials[c] for c in chosen], [self.trials[c] for c in costly]
 
     def _has_support(self, candidate: int, pattern: Pattern) -> bool:
@@ -71,20 +83,20 @@ class Verifier:
     def _choose(self) -> tuple[list[int], list[int], list[int]]:
         pool, k = self._pool, self._pool.options.k
         ranked = pool.best(pool.retrained | (self.retrains_left > 0))
-        keeps_accuracy = pool.keeps_accuracy
+        is_affordable = pool.is_affordable
         chosen: list[int] = []
         costly: list[int] = []
         runners_up: list[int] = []
         while len(ranked) and len(chosen) < k:
             first, ranked = int(ranked[0]), ranked[1:]
             dropped = pool.overlaps(pool.sets, pool.sets[[first]])[ranked]
-            if keeps_accuracy[first]:
+            if is_affordable[first]:
                 chosen.append(first)
-                runners_up += ranked[keeps_accuracy[ranked] & ~pool.retrained[ranked]][:2].tolist()
+                runners_up += ranked[is_affordable[ranked] & ~pool.retrained[ranked]][:2].tolist()
             else:
                 # One costly pattern stands for its variants, and k of them are enough to list.
                 costly.append(first)
-                dropped = (dropped | (len(costly) == k)) & ~keeps_accuracy[ranked]
+                dropped = (dropped | (len(costly) == k)) & ~is_affordable[ranked]
             ranked = ranked[~dropped]
         return chosen, costly, runners_up
 
@@ -118,3 +130,29 @@ class Verifier:
                 self._pool.interestingness[candidate] = -np.inf
                 return True
         return False
+
+    def _rule_out_restatements(self, chosen: list[int]) -> bool:
+        """Drop the patterns that only offset a cause. True if one had to go."""
+        new = [c for c in chosen if c not in self._independent]
+        if not (self._causes and new):
+            return False
+        analysis, trials = self._analysis, [self.trials[c] for c in new]
+        edits = [Edit.removing(*self._causes, trial.pattern) for trial in trials]
+        shares = analysis.impact(analysis.retrainer.run(edits), True).responsibility(
+            analysis.search.gap
+        )
+        for candidate, trial, share in zip(
+            new, trials, shares - self._share_of_causes, strict=True
+        ):
+            if share >= MIN_OWN_EFFECT * trial.responsibility:
+                self._independent.add(candidate)
+            else:
+                self._pool.interestingness[candidate] = -np.inf
+        return not self._independent.issuperset(new)
+
+    @cached_property
+    def _share_of_causes(self) -> float:
+        scores = self._analysis.retrainer.run([Edit.removing(*self._causes)])
+        return float(
+            self._analysis.impact(scores, True).responsibility(self._analysis.search.gap)[0]
+        )

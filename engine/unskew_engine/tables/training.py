@@ -1,6 +1,6 @@
 """A training table, checked against a recipe: its labels, weights and usable columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import log
@@ -14,11 +14,12 @@ from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.errors import InputError, blaming, listing, quoted
 from unskew_engine.tables.entities import is_person_id
 from unskew_engine.tables.leaks import gives_label_away
-from unskew_engine.tables.predicates import is_in, require_values
+from unskew_engine.tables.predicates import Pattern, is_in, require_values
 from unskew_engine.tables.table import Column, Table
 from unskew_engine.tables.values import Value, key_of
 from unskew_schemas.base import Notice, notices_of
 from unskew_schemas.models import Recipe
+from unskew_schemas.patterns import Predicate
 
 MAX_NUMBER = 1e100
 MAX_LEAK_ROWS = 100_000
@@ -101,7 +102,7 @@ class TrainingSet:
     @cached_property
     def distinct(self) -> DistinctRows:
         table = Table(self.table[name] for name in [*self.readable, self.label])
-        index = _number_distinct_rows(table)
+        index = number_distinct_rows(table)
         if index.max() + 1 == table.rows:
             return DistinctRows(table, self.favorable, self.weights, np.arange(table.rows))
         representative = np.empty(index.max() + 1, dtype=np.intp)
@@ -155,6 +156,16 @@ class TrainingSet:
             "What is not known when decisions are made should be no feature either.",
         }
         return notices_of(messages)
+
+
+def label_conditions(training: TrainingSet) -> list[Pattern]:
+    """For the favourable rows, and for the others."""
+    label, found = training.table[training.label], []
+    for rows in (training.favorable, ~training.favorable):
+        first, *more = label.take(rows).distinct_values()[:1000]
+        value = (first, *more) if more else first
+        found.append((Predicate(column=label.name, op="in" if more else "=", value=value),))
+    return list(found)
 
 
 def log_odds(probability: float) -> float:
@@ -217,20 +228,20 @@ def _features(table: Table, allowed: list[Column], recipe: Recipe) -> list[str]:
     return [column.name for column in chosen]
 
 
-def _number_distinct_rows(table: Table) -> Ints:
+def number_distinct_rows(columns: Iterable[Column]) -> Ints:
     """Treat a row's codes as the digits of one number, and renumber before it overflows."""
 
     def renumbered(values: Floats | Ints) -> tuple[Ints, int]:
         coded = pc.dictionary_encode(pa.array(values))
         return coded.indices.to_numpy().astype(np.int64), len(coded.dictionary)
 
-    number: Ints = np.zeros(table.rows, dtype=np.int64)
+    number: Ints = np.zeros(1, dtype=np.int64)
     count = 1
-    for column in table:
+    for column in columns:
         digit, base = renumbered(column.values)
         if count * base >= 2**63:
             number, count = renumbered(number)
-            if count == table.rows:
+            if count == len(number):
                 return number
         number, count = number * base + digit, count * base
     return renumbered(number)[0]

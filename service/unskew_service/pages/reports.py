@@ -10,7 +10,7 @@ from unskew_engine.tables.writing import csv_text
 from unskew_schemas import resources
 from unskew_schemas.audit import AuditedGroup, AuditResult
 from unskew_schemas.base import Interval
-from unskew_schemas.explain import ExplainResult, Explanation
+from unskew_schemas.explain import Cause, ExplainResult, Explanation
 from unskew_schemas.repair import RepairResult, RepairStep
 from unskew_schemas.suspects import Cluster, SuspectsResult
 from unskew_schemas.tables import TableProfile
@@ -37,8 +37,8 @@ def _rows(job: resources.Job) -> list[Row]:
     match job.result:
         case AuditResult(groups=groups):
             return [_group_row(each) for each in groups]
-        case ExplainResult(explanations=explanations):
-            return [_effect_row(each) | _update_cells(each) for each in explanations]
+        case ExplainResult(causes=causes, explanations=explanations):
+            return [_finding_row(each) for each in (*causes, *explanations)]
         case SuspectsResult(clusters=clusters):
             return [_effect_row(each) for each in clusters]
         case RepairResult(steps=steps):
@@ -69,6 +69,9 @@ def _effect_row(found: Explanation | Cluster) -> Row:
         | _bounded("responsibility", found.responsibility, found.responsibility_interval)
         | {"confirmed": found.confirmed}
         | found.measured.model_dump(exclude={"rows"})
+        | _bounded(
+            "same_rate_responsibility", found.same_rate_responsibility, found.same_rate_interval
+        )
     )
 
 
@@ -84,10 +87,12 @@ def _step_row(step: RepairStep) -> Row:
     return {"step": step.text} | figures | rates | gaps
 
 
-def _update_cells(found: Explanation) -> Row:
-    update = found.update
-    return {
+def _finding_row(found: Explanation) -> Row:
+    update, cause = found.update, found if isinstance(found, Cause) else None
+    return _effect_row(found) | {
         "update": update and update.text,
         "update_responsibility": update and update.responsibility,
         "update_confirmed": update and update.confirmed,
+        "finding": "cause" if cause else "explanation",
+        "evidence": cause and cause.evidence_text,
     }

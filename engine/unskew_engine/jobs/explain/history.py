@@ -5,43 +5,37 @@ import numpy as np
 from unskew_engine.arrays import Mask
 from unskew_engine.errors import InputError
 from unskew_engine.search.analysis import Analysis
-from unskew_engine.search.trials import run_trials
+from unskew_engine.search.causes.confirming import confirm_causes
+from unskew_engine.search.causes.finder import CauseFinder
+from unskew_engine.search.causes.scan import SAME_SUBGROUP, jaccard
 from unskew_engine.tables.predicates import covers
 from unskew_engine.tables.table import Table
-from unskew_schemas.explain import CauseChanges, ExplainResult
+from unskew_schemas.explain import Cause, CauseChanges
 from unskew_schemas.patterns import Described
-
-# The Jaccard similarity of their rows from which two wordings are the same cause.
-SAME_CAUSE = 0.5
-MAX_CARRIED = 10
 
 
 def cause_changes(
-    analysis: Analysis, result: ExplainResult, previous: list[Described]
+    analysis: Analysis, causes: list[Cause], previous: list[Described]
 ) -> CauseChanges:
-    """A cause that has only dropped out of the top k is not gone, so it is retrained to see."""
+    """A known cause that the search missed is tested on its own before it is called gone."""
     table = analysis.model.training.table
-    found = [Described(**dict(e)) for e in result.explanations if e.confirmed is not False]
-    ours, theirs = ([_rows(each, table) for each in causes] for causes in (found, previous))
+    found = [Described(**dict(each)) for each in causes]
+    ours, theirs = ([_rows(each, table) for each in own] for own in (found, previous))
     unmatched = [c for c, rows in zip(previous, theirs, strict=True) if not _is_among(rows, ours)]
-    tested = [cause for cause in unmatched if _rows(cause, table).any()][:MAX_CARRIED]
-    trials = run_trials(analysis, [tuple(cause.pattern) for cause in tested])
-    effects = [analysis.holdout.effect(trial.scores) for trial in trials]
-    carried = [
-        cause
-        for cause, effect in zip(tested, effects, strict=True)
-        if effect and effect.responsibility_interval[0] > 0 and analysis.holdout.gap_exceeds_noise
-    ]
+    tested = [tuple(each.pattern) for each in unmatched if _rows(each, table).any()]
+    standouts = CauseFinder(analysis).among(tested) if tested and analysis.pattern_columns else []
+    remaining = [list(each.trial.pattern) for each in confirm_causes(analysis, standouts)]
+    carried = [each for each in unmatched if each.pattern in remaining]
     return CauseChanges(
         current=found + carried,
         new=[c.text for c, rows in zip(found, ours, strict=True) if not _is_among(rows, theirs)],
-        gone=[cause.text for cause in unmatched if cause not in carried],
+        gone=[each.text for each in unmatched if each not in carried],
     )
 
 
 def _is_among(rows: Mask, others: list[Mask]) -> bool:
     """A threshold that moves a little does not make a new cause, so rows decide and not words."""
-    return any(np.sum(rows & each) > SAME_CAUSE * np.sum(rows | each) for each in others)
+    return any(jaccard(rows, each) > SAME_SUBGROUP for each in others)
 
 
 def _rows(cause: Described, table: Table) -> Mask:

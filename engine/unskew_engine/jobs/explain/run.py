@@ -1,100 +1,150 @@
-"""Search for patterns, and confirm their effects on the held-out rows."""
+"""Answer three questions: what is wrong in the data, which inputs carry the gap, and what helps."""
+
+from typing import Any
 
 import numpy as np
 
+from unskew_engine.influence.columns import column_shares
 from unskew_engine.jobs import Inputs, Outputs
 from unskew_engine.jobs.explain.check import check_patterns
 from unskew_engine.jobs.explain.history import cause_changes
-from unskew_engine.jobs.summary import effect_sentence, gap_result
+from unskew_engine.jobs.explain.wording import evidence_of, findings_summary
+from unskew_engine.jobs.summary import gap_result
 from unskew_engine.metrics.evaluation import EvaluationSet, label_rates
+from unskew_engine.metrics.holdout import confirmation_for
 from unskew_engine.models.model import Model
 from unskew_engine.progress import Progress
 from unskew_engine.search.analysis import Analysis
+from unskew_engine.search.causes.confirming import FoundCause, can_have_causes, find_causes
 from unskew_engine.search.finding import Found, Search
-from unskew_engine.search.pattern_estimator import PatternEstimator
 from unskew_engine.search.trials import Trial, run_trials
 from unskew_engine.search.updates import Updater
 from unskew_engine.tables.changes import mutable_columns
 from unskew_engine.tables.predicates import covers
+from unskew_schemas.base import notices_of
 from unskew_schemas.edits import Edit
-from unskew_schemas.explain import ExplainOptions, ExplainResult, Explanation, Skipped, Update
+from unskew_schemas.explain import (
+    Cause,
+    ExplainOptions,
+    ExplainResult,
+    Explanation,
+    Skipped,
+    Update,
+)
+from unskew_schemas.gaps import Effect
+
+NO_GUARDS = (
+    "The guards are off, so a pattern may narrow the gap only by making the model favour fewer or "
+    "more people overall, or by making it worse. Check the effect at the same rate, and the AUC."
+)
 
 
 def run(options: ExplainOptions, inputs: Inputs, model: Model, progress: Progress) -> Outputs:
     check_patterns(model.training, options)
     analysis = Analysis(model, EvaluationSet.of(inputs.table, model.training, options), options)
-    search = Search(analysis, options)
+    search, causes = Search(analysis, options), []
     if options.patterns:
-        found = Found(run_trials(analysis, [tuple(given.pattern) for given in options.patterns]))
+        given = [tuple(each.pattern) for each in options.patterns]
+        found = Found(run_trials(analysis, given, options.guards))
     else:
-        found = search.run(progress)
+        progress(0.07, "looking for causes")
+        causes = find_causes(analysis)
+        found = search.run([each.trial.pattern for each in causes if not each.is_mirror], progress)
 
     progress(0.95, "updating" if options.updates else "confirming")
-    explanations = []
-    for place, trial in enumerate(found.trials):
-        if explanation := _explanation(analysis, search.estimator, options, trial, place):
-            explanations.append(explanation)
-        else:
-            found.skipped.append(Skipped(**trial.described(), reason="degenerate"))
-    finding = _summary(explanations)
+    report = _Report(analysis, search, options)
+    explanations = report.explanations(found)
+    findings = {"causes": report.causes(causes), "explanations": explanations}
+    columns, joint = column_shares(model, analysis.overall), report.joint_effect(explanations)
     result = ExplainResult(
-        **dict(
-            gap_result(analysis, inputs, finding, searched=options.updates or not options.patterns)
-        ),
-        explanations=explanations,
-        joint_responsibility=_joint_responsibility(analysis, explanations),
+        **dict(gap_result(analysis, inputs, searched=options.updates or not options.patterns)),
+        **findings,
+        sought_causes=not options.patterns and can_have_causes(analysis),
+        columns=columns,
+        joint_responsibility=joint.responsibility if joint else None,
+        joint_effect=joint,
         skipped=found.skipped,
         search_complete=found.complete,
         retrains=found.retrains,
     )
-    if inputs.previous_causes is not None:
-        result.since_last_run = cause_changes(analysis, result, inputs.previous_causes)
+    unguarded = notices_of({"no_guards": not options.guards and NO_GUARDS})
+    sentences = [findings_summary(result), *(each.message for each in unguarded)]
+    result.summary, result.warnings = (
+        " ".join([result.summary, *sentences]),
+        result.warnings + unguarded,
+    )
+    if inputs.previous_causes is not None and not options.patterns:
+        result.since_last_run = cause_changes(analysis, result.causes, inputs.previous_causes)
     return Outputs(result, analysis.influence)
 
 
-def _explanation(
-    analysis: Analysis,
-    estimator: PatternEstimator,
-    options: ExplainOptions,
-    trial: Trial,
-    place: int,
-) -> Explanation | None:
-    effect = analysis.holdout.effect(trial.scores)
-    if effect is None or not np.isfinite(trial.responsibility):
-        return None
-    training = analysis.model.training
-    rows = covers(trial.pattern, training.table)
-    update: Update | None = None
-    if options.patterns and (changes := options.patterns[place].changes):
-        update = Updater(analysis, estimator.influence, trial.pattern).given(tuple(changes))
-    elif options.updates:
-        update = Updater(analysis, estimator.influence, trial.pattern).best(
-            mutable_columns(training, options)
+class _Report:
+    """Turns retrains into the findings of a result."""
+
+    def __init__(self, analysis: Analysis, search: Search, options: ExplainOptions) -> None:
+        self._analysis, self._search, self._options = analysis, search, options
+        self._confirmation = confirmation_for(options.guards)
+
+    def causes(self, found: list[FoundCause]) -> list[Cause]:
+        ids = {each.standout: f"c{place}" for place, each in enumerate(found, 1)}
+        return [
+            Cause(
+                id=ids[each.standout],
+                **self._fields(each.trial, each.effect, self._best_update(each.trial)),
+                **evidence_of(each.standout, self._analysis.model.training),
+                correction=each.correction,
+                mirror_of=ids.get(each.standout.mirror_of) if each.standout.mirror_of else None,
+            )
+            for each in found
+        ]
+
+    def explanations(self, found: Found) -> list[Explanation]:
+        """A degenerate retrain goes to `found.skipped`."""
+        explanations, given = [], self._options.patterns
+        for place, trial in enumerate(found.trials):
+            effect = self._analysis.holdout.effect(trial.scores, self._confirmation)
+            if effect is None or not np.isfinite(trial.responsibility):
+                found.skipped.append(Skipped(**trial.described(), reason="degenerate"))
+                continue
+            changes = tuple(given[place].changes) if given else ()
+            update = self._updater(trial).given(changes) if changes else self._best_update(trial)
+            explanations.append(
+                Explanation(id=str(place + 1), **self._fields(trial, effect, update))
+            )
+        return explanations
+
+    def joint_effect(self, explanations: list[Explanation]) -> Effect | None:
+        if len(explanations) < 2:
+            return Effect(**dict(explanations[0])) if explanations else None
+        edit = Edit.removing(*(each.pattern for each in explanations))
+        return self._analysis.holdout.effect(
+            self._analysis.retrainer.run([edit])[0], self._confirmation
         )
-    return Explanation(
-        id=str(place + 1),
-        **trial.described(),
-        **dict(effect),
-        interestingness=effect.responsibility / trial.support,
-        search_interestingness=trial.responsibility / trial.support,
-        estimate=analysis.estimates(rows[None], options.estimator)[0],
-        label_rates=label_rates(training, rows, options),
-        update=update,
-    )
 
+    def _fields(self, trial: Trial, effect: Effect, update: Update | None) -> dict[str, Any]:
+        analysis, training = self._analysis, self._analysis.model.training
+        rows = covers(trial.pattern, training.table)
+        return (
+            trial.described()
+            | dict(effect)
+            | {
+                "interestingness": effect.responsibility / trial.support,
+                "search_interestingness": np.nan_to_num(trial.responsibility) / trial.support,
+                "estimate": analysis.estimates(rows[None], self._options.estimator)[0],
+                "label_rates": label_rates(training, rows, self._options),
+                "update": update,
+            }
+        )
 
-def _joint_responsibility(analysis: Analysis, explanations: list[Explanation]) -> float | None:
-    if len(explanations) < 2:
-        return explanations[0].responsibility if explanations else None
-    [scores] = analysis.retrainer.run([Edit.removing(*(each.pattern for each in explanations))])
-    effect = analysis.holdout.effect(scores)
-    return effect.responsibility if effect else None
+    def _best_update(self, trial: Trial) -> Update | None:
+        if not self._options.updates:
+            return None
+        return self._updater(trial).best(
+            mutable_columns(self._analysis.model.training, self._options)
+        )
 
-
-def _summary(explanations: list[Explanation]) -> str:
-    if not explanations:
-        return "No pattern within the limits shrinks it."
-    best = next((each for each in explanations if each.confirmed is not False), None)
-    if best is None:
-        return "No pattern was confirmed as a cause on held-out rows."
-    return effect_sentence(f"the rows where {best.text} ({best.support:.1%} of rows)", best)
+    def _updater(self, trial: Trial) -> Updater:
+        max_auc_drop = self._options.max_auc_drop if self._options.guards else None
+        return Updater(
+            self._analysis, self._search.estimator.influence, trial.pattern, max_auc_drop
+        )

@@ -9,19 +9,20 @@ from scipy.special import expit
 
 from unskew_engine.errors import InputError
 from unskew_engine.influence.estimator import Estimator
-from unskew_engine.jobs.repair.causes import find_causes
 from unskew_engine.jobs.repair.check import pattern_columns
 from unskew_engine.jobs.repair.goal import LAST_PRICE, Goal, tune
-from unskew_engine.jobs.repair.proposals import Conditions, Proposer, label_conditions, step_on
+from unskew_engine.jobs.repair.proposals import Conditions, Proposer, step_on
 from unskew_engine.jobs.repair.trials import Outcome, PlanTrials, Steps
 from unskew_engine.models.linear import linear_model
 from unskew_engine.progress import Progress
 from unskew_engine.retraining.batched import retrainer_for
 from unskew_engine.retraining.retrainer import CachedRetrainer
 from unskew_engine.search.analysis import Analysis
+from unskew_engine.search.causes.confirming import find_causes
 from unskew_engine.search.space import PatternSpace
 from unskew_engine.tables.edits import apply_edit
 from unskew_engine.tables.predicates import Pattern, covers
+from unskew_engine.tables.training import label_conditions
 from unskew_schemas.repair import RepairOptions, Step, edit_of
 
 SURROGATE_TRIES = 4
@@ -29,8 +30,6 @@ REAL_TRIES = 4
 FINALISTS = 3
 # A new step may take over these shares of the work of the reweightings before it.
 HANDED_OVER = (0.35, 0.65)
-# The share of the gap that removing a cause must close.
-MIN_CAUSE = 0.1
 # A factor this small is a removal in all but name.
 NEARLY_REMOVED = 0.05
 
@@ -38,7 +37,7 @@ NEARLY_REMOVED = 0.05
 class Planner:
     def __init__(self, analysis: Analysis, options: RepairOptions) -> None:
         training = analysis.model.training
-        self._options = options
+        self._analysis, self._options = analysis, options
         self._actions = [
             a
             for a in dict.fromkeys(options.actions)
@@ -71,6 +70,7 @@ class Planner:
         columns = [name for name in columns if name != training.label and name in allowed]
         if not columns:
             raise InputError("Patterns need a column besides the label.", "pattern_columns")
+        self._columns = columns
         fewest = int(options.min_support * sample.table.rows)
         width = options.max_predicates - tests_label
         self._space = PatternSpace(sample.table, training.table, columns, fewest, width)
@@ -110,14 +110,15 @@ class Planner:
         return any(_is_within(step, cause) for cause in self.causes)
 
     def _causes(self) -> list[Pattern]:
-        gap = self._start.gap
-        found = find_causes(self._estimator.model, self._space, gap, self._options)
-        patterns = [self._space.predicates(each) for each in found]
-        removals = [(Step(action="remove", pattern=list(each)),) for each in patterns]
+        """Those of `explain` that a step may describe."""
+        patterns = (
+            each.trial.pattern for each in find_causes(self._analysis) if not each.is_mirror
+        )
+        named = ((each, {predicate.column for predicate in each}) for each in patterns)
         return [
-            pattern
-            for pattern, outcome in zip(patterns, self._surrogate.run(removals), strict=True)
-            if 1 - outcome.gap / gap >= MIN_CAUSE
+            each
+            for each, columns in named
+            if columns <= set(self._columns) and len(columns) <= self._space.width
         ]
 
     def _cause_plans(self, current: Outcome) -> list[Outcome]:

@@ -165,13 +165,3 @@ def step_on(training: TrainingSet, action: Action, pattern: Conditions) -> Step:
     counts = np.unique(label.values[~label.missing], return_counts=True)[1]
     change = Change(column=label.name, set=label.distinct_values()[counts.argmax()])
     return Step(action=action, pattern=list(pattern), changes=[change])
-
-
-def label_conditions(training: TrainingSet) -> list[Conditions]:
-    """For the favourable rows, and for the others."""
-    label, found = training.table[training.label], []
-    for rows in (training.favorable, ~training.favorable):
-        first, *more = label.take(rows).distinct_values()[:1000]
-        value = (first, *more) if more else first
-        found.append((Predicate(column=label.name, op="in" if more else "=", value=value),))
-    return list(found)

@@ -48,7 +48,7 @@ def run(options: RepairOptions, inputs: Inputs, model: Model, progress: Progress
     effect = analysis.holdout.effect(scores[-1]) if steps else None
     plan = plan_of(training, steps, inputs.training_spec)
     result = RepairResult(
-        **dict(gap_result(analysis, inputs, "", searched=bool(steps))),
+        **dict(gap_result(analysis, inputs, searched=bool(steps))),
         target_gap=options.target_gap,
         target_reached=abs(gap_after) <= options.target_gap,
         gap_after=gap_after,
@@ -77,7 +77,7 @@ def run(options: RepairOptions, inputs: Inputs, model: Model, progress: Progress
         for each in notices
         if each.code in ("target_not_reached", "not_confirmed", "over_budget")
     ]
-    result.summary += " ".join([_finding(result), *doubts])
+    result.summary = " ".join([result.summary, _finding(result), *doubts])
     result.warnings += notices
     repaired = repaired_table(training.table, plan) if steps else None
     return Outputs(result, analysis.influence, repaired)
@@ -91,7 +91,9 @@ def _standing(analysis: Analysis, retrained: Floats) -> Standing:
     def defined(value: float) -> float | None:
         return float(value) if np.isfinite(value) else None
 
-    rates = {rate: checked.rates_after(rate, scores, overall) for rate in RATES}
+    rates = {
+        rate: checked.rates_after(rate, checked.predictions(scores), overall) for rate in RATES
+    }
     gaps = {each: defined(largest(rate_gaps(each, rates.__getitem__))[0]) for each in METRICS}
     change = checked.accuracy(scores) - checked.accuracy(checked.scores)
     return Standing(

@@ -68,7 +68,7 @@ class PlanTrials:
         scores = self._scores(list(map(edit_of, plans)))
         impact, gaps = (
             self._evaluator.impact(scores),
-            self._evaluator.gap_after(scores, self._overall),
+            self._evaluator.gap_after(self._evaluator.predictions(scores), self._overall),
         )
         gaps[np.isnan(impact.gap_change)] = np.nan
         figures = np.column_stack([gaps, impact.accuracy_drop, self._expected_drops(scores)])

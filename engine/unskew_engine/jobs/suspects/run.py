@@ -49,7 +49,8 @@ def run(options: SuspectsOptions, inputs: Inputs, model: Model, progress: Progre
                     pattern_match=match,
                 )
             )
-    result = SuspectsResult(**dict(gap_result(analysis, inputs, _summary(found))), clusters=found)
+    result = SuspectsResult(**dict(gap_result(analysis, inputs)), clusters=found)
+    result.summary += f" {_summary(found)}"
     return Outputs(result, analysis.influence)
 
 
@@ -89,4 +90,4 @@ def _summary(clusters: list[Cluster]) -> str:
     )
     if worst.confirmed is False:
         return f"{subject} Its effect on the gap was not confirmed on held-out rows."
-    return f"{subject} {effect_sentence('them', worst)}"
+    return f"{subject} {effect_sentence('Retraining without them', worst)}"

@@ -1,0 +1,85 @@
+"""The findings of `explain`, in plain sentences."""
+
+from typing import Any
+
+import numpy as np
+
+from unskew_engine.jobs.summary import effect_sentence
+from unskew_engine.search.causes.finder import Standout
+from unskew_engine.tables.predicates import covers
+from unskew_engine.tables.training import TrainingSet
+from unskew_schemas.explain import Cause, Evidence, ExplainResult
+
+NAMED_COLUMNS = 3
+MIN_NAMED_SHARE = 0.1
+
+
+def evidence_of(standout: Standout, training: TrainingSet) -> dict[str, Any]:
+    """The fields of a cause that say why it stands out."""
+    rows = covers(standout.pattern, training.table) & (training.weights > 0)
+    observed = float(np.average(training.favorable[rows], weights=training.weights[rows]))
+    label = f"{training.label} = {' or '.join(map(str, training.recipe.favorable))}"
+    text = f"{observed:.0%} of these {rows.sum():,} rows have {label}"
+    if standout.kind == "labels":
+        expected = standout.expected_rate
+        text += f", where comparable rows suggest {expected:.0%}."
+    else:
+        _, first = np.unique(training.distinct.index[rows], return_index=True)
+        expected = float(
+            np.average(training.favorable[rows][first], weights=training.weights[rows][first])
+        )
+        text += f". {rows.sum() - len(first):,} of them repeat another row, "
+        text += f"and without the repeats it is {expected:.0%}."
+    evidence = Evidence(observed_rate=observed, expected_rate=expected, z=standout.z)
+    return {"kind": standout.kind, "evidence": evidence, "evidence_text": text}
+
+
+def findings_summary(result: ExplainResult) -> str:
+    if not result.sought_causes:
+        return _explanations(result, "")
+    if not result.causes:
+        nothing = "No subgroup of the training data stands out as a cause."
+        return " ".join(filter(None, [nothing, _columns(result), _explanations(result, "")]))
+    return f"{_causes(result.causes)} {_explanations(result, 'other ')}"
+
+
+def _causes(causes: list[Cause]) -> str:
+    first, others = causes[0], [each for each in causes[1:] if not each.mirror_of]
+    sentences = [
+        f"The training rows where {first.text} ({first.support:.1%} of rows) stand out:",
+        first.evidence_text,
+    ]
+    if first.correction:
+        sentences.append(effect_sentence("Weighting them back to that rate", first.correction))
+    else:
+        sentences.append(effect_sentence("Retraining without them", first))
+    sentences += [
+        f"The fault may instead lie in the rows where {each.text}."
+        for each in causes
+        if each.mirror_of == first.id
+    ]
+    if others:
+        sentences.append(f"Also standing out: {'; '.join(each.text for each in others)}.")
+    return " ".join(sentences)
+
+
+def _columns(result: ExplainResult) -> str:
+    named = [
+        e
+        for e in result.columns[:NAMED_COLUMNS]
+        if e.share >= MIN_NAMED_SHARE and e.interval[0] > 0
+    ]
+    if not (named and result.gap_exceeds_noise):
+        return ""
+    shares = ", ".join(f"{each.column} ({each.share:.0%})" for each in named)
+    return f"The largest share{'s' * (len(named) > 1)} of the gap in scores: {shares}."
+
+
+def _explanations(result: ExplainResult, other: str) -> str:
+    if not result.explanations:
+        return f"No {other}pattern within the limits narrows the gap."
+    best = next((each for each in result.explanations if each.confirmed is not False), None)
+    if best is None:
+        return f"No {other}pattern was confirmed to narrow the gap on held-out rows."
+    rows = f"the rows where {best.text} ({best.support:.1%} of rows)"
+    return effect_sentence(f"Retraining without {rows}", best)

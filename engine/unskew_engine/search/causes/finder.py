@@ -1,0 +1,234 @@
+"""Collect the subgroups that stand out, one after another. No retrain is needed for that.
+
+Each subgroup that is accepted becomes a term of the additive model. The next one is judged beside
+it, so one fault does not make its neighbours look odd too.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from math import log, sqrt
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit, logit
+
+from unskew_engine.arrays import Floats, Mask
+from unskew_engine.metrics.rates import PRIVILEGED, PROTECTED
+from unskew_engine.numerics.threads import in_parallel
+from unskew_engine.search.analysis import Analysis
+from unskew_engine.search.causes.additive import AdditiveModel, additive_design
+from unskew_engine.search.causes.counts import depleted_subgroups, repeated_subgroups
+from unskew_engine.search.causes.rows import PooledRows
+from unskew_engine.search.causes.scan import SAME_SUBGROUP, Pairs, Scan, best_subgroups
+from unskew_engine.search.causes.subgroups import SubgroupSpace
+from unskew_engine.tables.predicates import Pattern, covers, covers_where_known
+from unskew_engine.tables.table import Table
+
+MAX_ROUNDS, CLIMBS_PER_ROUND = 3, 4
+# The log-likelihood ratio must exceed the cost of naming the subgroup by this much.
+MIN_EVIDENCE = 2.5
+# The score test is cheaper and a little weaker, so a subgroup is fitted from this score on.
+MIN_SCORE = -3
+MIN_KNOWN_Z = 3
+# On a long table every small departure from the additive model is significant, and is no fault.
+# So a subgroup must differ by this much in log-odds, and by this much in its rate.
+MIN_SHIFT, MIN_DIFFERENCE = 0.5, 0.04
+# Before any evidence, harm to the worse-off group is this much likelier than its mirror.
+HARM_PRIOR = log(4)
+# A mirror is named too unless the data makes it this much less likely.
+DECISIVE = log(30)
+# Most categories move the log-odds by about this much. Larger effects are less likely.
+USUAL_EFFECT = 0.4
+
+
+@dataclass(frozen=True)
+class Standout:
+    pattern: Pattern
+    kind: Literal["labels", "repeated_rows"]
+    z: float
+    shift: float
+    """In log-odds, from the favourable rate that comparable rows suggest to the observed one."""
+    expected_rate: float
+    """NaN for repeated rows."""
+    mirror_of: "Standout | None" = None
+
+    @property
+    def is_large(self) -> bool:
+        observed = expit(logit(self.expected_rate) + self.shift)
+        return (
+            abs(self.shift) >= MIN_SHIFT and not abs(observed - self.expected_rate) < MIN_DIFFERENCE
+        )
+
+
+@dataclass(frozen=True)
+class _Term:
+    """A model with a term for some rows, and what that term shows."""
+
+    model: AdditiveModel
+    likelihood_ratio: float
+    shift: float
+    expected_rate: float
+
+    def standout(self, pattern: Pattern) -> Standout:
+        z = sqrt(2 * self.likelihood_ratio)
+        return Standout(pattern, "labels", z, self.shift, self.expected_rate)
+
+
+class CauseFinder:
+    def __init__(self, analysis: Analysis) -> None:
+        self._rows = rows = PooledRows.of(analysis)
+        names, whole = analysis.pattern_columns, analysis.model.training.table
+        self._space = SubgroupSpace(
+            rows.table, whole, names, rows.group, rows.wordings(analysis.options)
+        )
+        self._design, self._owners = additive_design(rows.table, names)
+        sides = [rows.group == each for each in (PRIVILEGED, PROTECTED)]
+        # The groups differ as wholes, and so may the two tables. Neither is a subgroup's fault.
+        self._wholes = [
+            rows.group == g for g in (PRIVILEGED, PROTECTED) if not self._space.is_intersection(g)
+        ]
+        self._wholes += [~rows.is_training, sides[0] & ~rows.is_training]
+        # Raising the labels of rows where this sums to a positive number widens the gap.
+        self._widening = np.sign(analysis.gap) * np.subtract(*(s / max(s.sum(), 1) for s in sides))
+        self._widening *= analysis.options.metric != "predictive_parity"
+
+    def standouts(self) -> list[Standout]:
+        rows, space = self._rows, self._space
+        pairs, found, weights = Pairs(space, rows.favorable, rows.is_training), [], rows.weights
+        for subgroup, label, z in repeated_subgroups(rows, space, pairs, self._widening):
+            inside = space.rows_of(subgroup) & (rows.favorable == label) & rows.is_training
+            # From here on, those rows count once.
+            weights = np.where(inside & (rows.copies == 0), 0, weights)
+            shift = log(inside.sum() / np.count_nonzero(rows.copies[inside])) * (1 if label else -1)
+            found.append(Standout(space.predicates(subgroup), "repeated_rows", z, shift, np.nan))
+
+        self._fit(weights)
+        # These are judged before any other term can absorb them.
+        depleted = self._among(
+            map(space.predicates, depleted_subgroups(rows, space, self._widening))
+        )
+        for _ in range(MAX_ROUNDS):
+            if not (accepted := list(self._round(pairs))):
+                break
+            found += accepted
+        large = [each for each in found + depleted if (each.mirror_of or each).is_large]
+        return _without_restatements(large, rows.table)
+
+    def among(self, patterns: list[Pattern]) -> list[Standout]:
+        """Those that stand out. Known subgroups need no allowance for a search."""
+        self._fit(self._rows.weights)
+        return self._among(patterns)
+
+    def _among(self, patterns: Iterable[Pattern]) -> list[Standout]:
+        scans, table = self._scans(self._model), self._rows.table
+        terms = {each: self._term(covers_where_known(each, table), scans) for each in patterns}
+        found = (term.standout(pattern) for pattern, term in terms.items())
+        return [each for each in found if each.z >= MIN_KNOWN_Z and each.is_large]
+
+    def _fit(self, weights: Floats) -> None:
+        model = AdditiveModel(self._design, self._rows.favorable, weights, self._wholes)
+        # Without this term, a link that is not quite logistic would look like wrong labels.
+        self._model = model.with_term(np.logaddexp(0, model.scores))
+
+    def _round(self, pairs: Pairs) -> Iterator[Standout]:
+        space, first, scans = self._space, self._model, self._scans(self._model)
+        for start, _, place in best_subgroups(scans, pairs, CLIMBS_PER_ROUND, 2 * MIN_SCORE):
+            # A subgroup that was accepted since this one was found may have explained it.
+            subgroup, score = scans[place].climbed(start, steps=0 if self._model is first else 2)
+            if score < MIN_SCORE:
+                continue
+            sides = [each for each in (subgroup, self._mirror(subgroup, scans)) if each is not None]
+            terms = in_parallel(lambda each: self._term(space.rows_of(each), scans), sides)  # noqa: B023
+            evidence = [
+                t.likelihood_ratio - space.cost(s) for s, t in zip(sides, terms, strict=True)
+            ]
+            if max(evidence) < MIN_EVIDENCE:
+                continue
+            odds = np.add(evidence, list(map(self._prior, sides, terms)))
+            best, *others = np.argsort(-odds)
+            self._model, scans = terms[best].model, self._scans(terms[best].model)
+            yield (standout := terms[best].standout(space.predicates(sides[best])))
+            for other in (each for each in others if odds[best] - odds[each] < DECISIVE):
+                mirror = terms[other].standout(space.predicates(sides[other]))
+                yield replace(mirror, mirror_of=standout)
+
+    def _scans(self, model: AdditiveModel) -> list[Scan]:
+        """For a shift in the training rows, for one in all rows, and for overwritten labels."""
+        rows = self._rows
+        model.prepare()
+        dispersion = model.dispersion(rows.unit)
+
+        def scan(covariate: Floats, widening: Floats, is_signed: bool) -> Scan:
+            test = model.test(covariate)
+            return Scan(self._space, model, test, widening, dispersion, rows.is_training, is_signed)
+
+        return [
+            scan(rows.is_training * 1.0, self._widening, False),
+            scan(np.ones(rows.table.rows), self._widening, False),
+            scan(-_overwriting(model.scores), -self._widening, True),
+        ]
+
+    def _term(self, inside: Mask, scans: list[Scan]) -> _Term:
+        """The best kind of fault by its score test, then judged exactly by fitting it."""
+        model, trained = self._model, self._rows.is_training
+        direction = np.sign(
+            scans[0].test.residuals[inside].sum() + scans[1].test.residuals[inside].sum()
+        )
+        shapes = np.ones(len(inside)), _overwriting(-direction * model.scores)
+        covariates = [inside * shape * rows for shape in shapes for rows in (trained, 1)]
+        sums = [model.statistics(model.test(each), inside[None]) for each in covariates]
+        covariate = covariates[int(np.argmax([u**2 / (v + 1) for u, v in sums]))]
+        fitted = model.with_term(covariate)
+        ratio = max(model.loss - fitted.loss, 0) / scans[0].dispersion
+
+        rows = inside & trained
+        expected = expit(fitted.scores[rows] - fitted.parameters[-1] * covariate[rows])
+        rates = [
+            np.average(each, weights=model.weights[rows] + 1e-9)
+            for each in (fitted.chances[rows], expected)
+        ]
+        shift = np.subtract(*np.log(np.divide(rates, np.subtract(1, rates))))
+        return _Term(fitted, ratio, float(shift), float(rates[1]))
+
+    def _mirror(self, subgroup: Mask, scans: list[Scan]) -> Mask | None:
+        """The other group's like rows. That they are too high can be why these look too low."""
+        space, sides = self._space, self._rows.group[self._space.rows_of(subgroup)]
+        side = PROTECTED if np.mean(sides == PRIVILEGED) > 0.5 else PRIVILEGED
+        if np.mean(sides == side) > 0.02 or not space.can_name(side):
+            return None
+        start = space.in_group(subgroup, side)
+        scan = max(scans, key=lambda each: each.scores(start[None])[0])
+        mirror, score = scan.climbed(start, steps=2, keeps_group=True)
+        own = max(each.scores(subgroup[None])[0] for each in scans)
+        return mirror if score > max(own / 2 - DECISIVE, 2 * MIN_SCORE) else None
+
+    def _prior(self, subgroup: Mask, term: _Term) -> float:
+        """Either side fits the labels. The likelier one leaves its categories a usual effect."""
+        space, inside = self._space, self._space.rows_of(subgroup)
+        value = HARM_PRIOR * (term.shift < 0)
+        for column in space.columns_of(subgroup):
+            if column != space.group_column and space.is_categorical(column):
+                own = np.flatnonzero(self._owners == column)
+                effects = self._design[:, own] @ term.model.parameters[own]
+                has = subgroup[column].take(space.bins[column])
+                if not has.all() and abs(self._widening[has].sum()) < 0.5:
+                    effect = effects[inside].mean() - effects[~has].mean()
+                    members = subgroup[column].sum()
+                    value -= 1.5 * members * log(1 + (effect / USUAL_EFFECT) ** 2)
+        return float(value)
+
+
+def _without_restatements(standouts: list[Standout], table: Table) -> list[Standout]:
+    """One term may not fit a fault exactly, and then a later round finds the same rows again."""
+    kept: dict[Standout, Mask] = {}
+    for each in standouts:
+        rows = covers(each.pattern, table)
+        if all(other[rows].mean() <= SAME_SUBGROUP for other in kept.values()):
+            kept[each] = rows
+    return list(kept)
+
+
+def _overwriting(scores: Floats) -> Floats:
+    """In proportion to how far each row's log-odds fall if most good labels are overwritten."""
+    share = 0.7
+    return np.asarray((np.log1p(share * np.exp(scores.clip(max=3))) - log(1 - share)) / 2)
