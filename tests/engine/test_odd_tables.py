@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import truth
+from tests.support.generated import people
 from tests.support.in_process import fit, run_explain, run_suspects
 from unskew_engine.errors import InputError
 
@@ -83,3 +84,39 @@ def answer(seed, rows, names, recipe, options):
 
     run = run_suspects if "method" in options else run_explain
     return run(fit(frame(), **recipe), frame(), **options)
+
+
+@settings(max_examples=40)
+@given(
+    seed=st.integers(0, 1000),
+    rows=st.sampled_from([150, 1500]),
+    names=st.sets(st.sampled_from(list(COLUMNS)), max_size=3),
+    kept=st.sampled_from([[], ["job"], ["job", "age", "income"]]),
+    metric=st.sampled_from(list(truth.RATES)),
+    is_weighted=st.booleans(),
+)
+def test_causes_beside_odd_columns_have_true_evidence(seed, rows, names, kept, metric, is_weighted):
+    random = np.random.default_rng(seed)
+    train, test = (
+        people(rows, seed + part, advantage=2).assign(
+            **{name: COLUMNS[name](random, rows) for name in sorted(names)}
+        )
+        for part in (0, 1)
+    )
+    train.loc[(train["group"] == "b") & (train["job"] == "pilot"), "y"] = 0
+    columns, weights = (
+        ["group", *kept, *sorted(names)],
+        random.integers(4, size=rows) ** is_weighted,
+    )
+    model = fit(train[[*columns, "y"]].assign(w=weights), weight_column="w")
+    try:
+        result = run_explain(model, test, metric=metric, k=1)
+    except InputError as error:
+        assert metric != "statistical_parity" or "huge" in names, error.message
+        return
+    assert json.dumps(result.model_dump(), allow_nan=False)
+    for each in result.causes:
+        inside = truth.rows_of(each.pattern, train)
+        observed = np.average(train["y"][inside], weights=weights[inside])
+        assert each.evidence.observed_rate == pytest.approx(observed)
+        assert 0 <= each.evidence.expected_rate <= 1

@@ -6,9 +6,10 @@ import numpy as np
 
 from unskew_engine.arrays import Floats, Mask
 from unskew_engine.search.causes.additive import AdditiveModel, additive_design
+from unskew_engine.search.causes.pairs import Pairs
 from unskew_engine.search.causes.rows import PooledRows
-from unskew_engine.search.causes.scan import MIN_SUPPORT, Pairs, Scan, best_subgroups
-from unskew_engine.search.causes.subgroups import SubgroupSpace
+from unskew_engine.search.causes.scan import Scan, best_subgroups
+from unskew_engine.search.causes.subgroups import MIN_SUPPORT, SubgroupSpace
 from unskew_engine.tables.table import Column, Table
 
 # Common kinds of people repeat by chance, and the model of that is rough. So a subgroup counts

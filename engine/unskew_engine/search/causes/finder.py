@@ -18,8 +18,9 @@ from unskew_engine.numerics.threads import in_parallel
 from unskew_engine.search.analysis import Analysis
 from unskew_engine.search.causes.additive import AdditiveModel, additive_design
 from unskew_engine.search.causes.counts import depleted_subgroups, repeated_subgroups
+from unskew_engine.search.causes.pairs import Pairs
 from unskew_engine.search.causes.rows import PooledRows
-from unskew_engine.search.causes.scan import SAME_SUBGROUP, Pairs, Scan, best_subgroups
+from unskew_engine.search.causes.scan import SAME_SUBGROUP, Scan, best_subgroups
 from unskew_engine.search.causes.subgroups import SubgroupSpace
 from unskew_engine.tables.predicates import Pattern, covers, covers_where_known
 from unskew_engine.tables.table import Table

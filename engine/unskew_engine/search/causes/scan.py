@@ -3,28 +3,30 @@
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-import numba
 import numpy as np
-import torch
 
 from unskew_engine.arrays import Floats, Ints, Mask
 from unskew_engine.numerics.threads import in_parallel
 from unskew_engine.search.causes.additive import AdditiveModel, Test
+from unskew_engine.search.causes.conditions import (
+    MIN_VARIANCE,
+    SKEW,
+    best_range,
+    best_set,
+    histograms,
+)
+from unskew_engine.search.causes.pairs import Pairs
 from unskew_engine.search.causes.subgroups import (
     MAX_CONDITIONS,
+    MAX_SUPPORT,
+    MIN_SUPPORT,
     SubgroupSpace,
     range_costs,
     set_costs,
 )
 from unskew_engine.search.climb import climb
 
-MIN_SUPPORT, MAX_SUPPORT = 0.01, 0.35
-# Added to `V`. It keeps a subgroup that the model has absorbed whole from looking certain.
-MIN_VARIANCE = 0.5
-# Rare labels have heavier tails than the normal, which this share of `U` in `V` allows for.
-SKEW = 0.1
-MAX_PAIRED_CONDITIONS = 200
-SCORED_PAIRS, STARTS_PER_ROOT = 12, 4
+STARTS_PER_ROOT = 4
 MAX_EXACT_COLUMNS = 16
 MAX_CLIMB_STEPS = 6
 # Two subgroups are the same one from this Jaccard similarity of their rows.
@@ -128,7 +130,7 @@ class Scan:
         space, test, width = self.space, self.test, self.space.everyone.shape[1]
         sizes = space.value_bins[columns] + 2
         starts = np.append(0, sizes.cumsum())
-        sums, coupled = _histograms(
+        sums, coupled = histograms(
             space.bins, columns, starts, rows, self._per_row, test.couplings, design
         )
         absorbed = self.model.whitened(coupled) if design.shape[1] else coupled
@@ -141,23 +143,23 @@ class Scan:
         for at, column in enumerate(columns.tolist()):
             own, count = slice(starts[at], starts[at + 1] - 1), int(space.value_bins[column])
             if space.is_numeric[column]:
-                value = _best_range(
+                value = best_range(
                     sums[own], absorbed[own], range_costs(count), limits, allowed[at]
                 )
             elif column == space.group_column:
                 value = (
-                    _best_set(sums[own], absorbed[own], np.zeros(1), limits, allowed[at])
+                    best_set(sums[own], absorbed[own], np.zeros(1), limits, allowed[at])
                     + space.column_cost
                     - 0.7
                 )
             else:
-                value = _best_set(sums[own], absorbed[own], set_costs(count), limits, allowed[at])
+                value = best_set(sums[own], absorbed[own], set_costs(count), limits, allowed[at])
             values[at] = value
         return values, allowed
 
 
 def best_subgroups(
-    scans: list[Scan], pairs: "Pairs | None", climbs: int, min_start: float
+    scans: list[Scan], pairs: Pairs | None, climbs: int, min_start: float
 ) -> list[tuple[Mask, float, int]]:
     """Climb from the best starts that differ. Gives each end, its score and its scan's position."""
     space, likeliest = scans[0].space, pairs.likeliest(scans[0].model) if pairs else []
@@ -195,144 +197,3 @@ def best_subgroups(
 
 def jaccard(first: Mask, second: Mask) -> float:
     return float(np.count_nonzero(first & second) / (np.count_nonzero(first | second) or 1))
-
-
-class Pairs:
-    """Screens every pair of coarse conditions, with and without a group, by matrix products."""
-
-    def __init__(self, space: SubgroupSpace, favorable: Mask, is_training: Mask) -> None:
-        conditions = space.coarse_conditions()
-        masks = np.array(
-            [(space.bins[c] >= b.start) & (space.bins[c] < b.stop) for c, b in conditions]
-        )
-        shares = masks.mean(axis=1)
-        kept = np.flatnonzero((shares >= MIN_SUPPORT) & (shares <= 0.9))
-        # Of too many conditions, keep those whose labels differ most from the rest.
-        excess = np.abs((masks & favorable).mean(axis=1) - shares * favorable.mean())[kept]
-        strength = excess / np.sqrt(shares[kept] * (1 - shares[kept]))
-        kept = kept[np.argsort(-strength, kind="stable")[:MAX_PAIRED_CONDITIONS]]
-        self._space, self._conditions = space, [conditions[at] for at in kept]
-        columns = np.array([column for column, _ in self._conditions])
-        self._pairs = np.nonzero(columns[:, None] < columns)
-        side = np.minimum(space.bins[-1], 2)
-        self._rows = [np.flatnonzero((side == each) & is_training) for each in range(3)]
-        self._marks = [torch.from_numpy(masks[kept][:, rows]).float() for rows in self._rows]
-        self._sizes = self._sums(np.ones(len(side)))
-        self._min_rows = MIN_SUPPORT * np.count_nonzero(is_training)
-
-    def likeliest(self, model: AdditiveModel) -> list[Mask]:
-        space, found, (first, second) = self._space, [], self._pairs
-        residuals = self._sums(model.weights * (model.favorable - model.chances))[:, first, second]
-        variances = self._sums(model.curvatures)
-        both, margins = variances.sum(axis=0)[first, second], variances.sum(axis=0).diagonal()
-        # Without a group, the variance is that of an interaction in a table of two by two cells.
-        cells = [both, margins[first] - both, margins[second] - both]
-        cells.append(sum(model.curvatures[rows].sum() for rows in self._rows) - sum(cells))
-        tests = [(space.everyone, slice(None), 1 / sum(1 / each.clip(min=1e-6) for each in cells))]
-        for side in filter(space.can_name, (0, 1)):
-            # With a group, the model has absorbed part of what that group dominates.
-            own = variances[side, first, second]
-            left = own * (1 - 0.7 * own / both.clip(min=1e-6))
-            tests.append((space.in_group(space.everyone, side), slice(side, side + 1), left))
-        for root, sides, variance in tests:
-            u = np.abs(residuals[sides].sum(axis=0))
-            z = u / np.sqrt(variance + 1 + SKEW * u)
-            z[self._sizes[sides, first, second].sum(axis=0) < self._min_rows] = 0
-            for at in np.argsort(-z, kind="stable")[: min(SCORED_PAIRS, np.count_nonzero(z))]:
-                subgroup = space.with_condition(root, *self._conditions[first[at]])
-                found.append(space.with_condition(subgroup, *self._conditions[second[at]]))
-        return found
-
-    def _sums(self, values: Floats) -> Floats:
-        """Over the training rows of each pair, shaped [group, condition, condition]."""
-        parts = (torch.from_numpy(values[rows]).float() for rows in self._rows)
-        return np.array([((m * p) @ m.T).numpy() for m, p in zip(self._marks, parts, strict=True)])
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
-def _histograms(
-    bins: Ints,
-    columns: Ints,
-    starts: Ints,
-    rows: Ints,
-    per_row: Floats,
-    couplings: Floats,
-    design: Floats,
-) -> tuple[Floats, Floats]:
-    """For each bin of each column: the sums of `per_row` and the rows' count, and `tᵀWX`."""
-    sums = np.zeros((starts[-1], 4))
-    coupled = np.zeros((starts[-1], design.shape[1]), dtype=np.float32)
-    for row in rows:
-        line, coupling = design[row], np.float32(couplings[row])
-        for at in range(len(columns)):
-            cell = starts[at] + bins[columns[at], row]
-            for place in range(4):
-                sums[cell, place] += per_row[row, place]
-            target = coupled[cell]
-            for place in range(len(line) if coupling else 0):
-                target[place] += coupling * line[place]
-    return sums, coupled
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
-def _evidence(total: Floats, absorbed: Floats, limits: tuple[float, float, float, bool]) -> float:
-    fewest, most, dispersion, is_signed = limits
-    u, v, widening, size = total
-    is_widening = (widening >= 0 and u > 0) if is_signed else u * widening >= 0
-    if not (fewest <= size <= most and is_widening):
-        return -1e9
-    for each in absorbed:
-        v -= each * each
-    return float(u * u / (2 * dispersion * (max(v, 0) + MIN_VARIANCE + SKEW * abs(u))))
-
-
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _best_range(
-    sums: Floats,
-    absorbed: Floats,
-    costs: tuple[float, float],
-    limits: tuple[float, float, float, bool],
-    allowed: Mask,
-) -> float:
-    """Marks its bins in `allowed`. The last bin, for missing values, can only stand alone."""
-    missing, best = len(sums) - 1, (-1e8, 0, -1)
-    for first in range(missing + 1):
-        total, line = np.zeros(4), np.zeros_like(absorbed[0])
-        for last in range(first, max(missing, first + 1)):
-            total += sums[last]
-            line += absorbed[last]
-            is_open = first == 0 or last >= missing - 1
-            value = _evidence(total, line, limits) - (costs[0] if is_open else costs[1])
-            if value > best[0] and last - first < missing - 1:
-                best = (value, first, last)
-    allowed[best[1] : best[2] + 1] = True
-    return best[0] if best[2] >= 0 else -np.inf
-
-
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _best_set(
-    sums: Floats,
-    absorbed: Floats,
-    costs: Floats,
-    limits: tuple[float, float, float, bool],
-    allowed: Mask,
-) -> float:
-    """The same for categories: each alone, and the prefixes of both orders of their shifts."""
-    missing, best = len(sums) - 1, -1e8
-    left = sums[:missing, 1] - (absorbed[:missing] ** 2).sum(axis=1)
-    ranked = np.argsort(sums[:missing, 0] / (np.maximum(left, 0) + 4))
-    largest = min(len(costs), missing - 1)
-    orders = [np.array([place]) for place in range(missing + 1)]
-    orders.append(ranked[:largest].copy())
-    orders.append(ranked[::-1][:largest].copy())
-    for order in orders:
-        total, line = np.zeros(4), np.zeros_like(absorbed[0])
-        for size in range(len(order)):
-            total += sums[order[size]]
-            line += absorbed[order[size]]
-            value = _evidence(total, line, limits) - costs[size]
-            if value > best:
-                best = value
-                allowed[:] = False
-                allowed[order[: size + 1]] = True
-    return best if allowed.any() else -np.inf

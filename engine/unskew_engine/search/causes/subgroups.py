@@ -17,6 +17,7 @@ from unskew_engine.tables.predicates import Pattern
 from unskew_engine.tables.table import Table
 from unskew_schemas.patterns import Predicate
 
+MIN_SUPPORT, MAX_SUPPORT = 0.01, 0.35
 MAX_SET_SIZE = 12
 MAX_CONDITIONS = 4
 # Two groups with this share of the rows split the table. Smaller ones are subgroups like any other.
