@@ -7,6 +7,7 @@ from benchmarks.peers import run_peer
 from benchmarks.public_data import DATASETS
 
 REPEATS = 3
+TABLES = ("real/adult", "real/compas", "real/german", "paper/german", "paper/adult", "paper/sqf")
 
 
 def run_peers(data):
@@ -24,7 +25,7 @@ def run_unskew(new_client, *question):
 def main():
     rows = []
     with warm_service() as new_client:
-        for data in DATASETS.values():
+        for data in (DATASETS[name] for name in TABLES):
             files = data.path("train"), data.path("test")
             # The peers rank as the paper does, so their best pattern is compared without guards.
             options = data.options(holdout=0, guards=False)
